@@ -1,0 +1,1 @@
+"""Trephine measures H&E bone marrow biopsies inside a QuPath workflow."""

@@ -1,0 +1,1 @@
+"""The shell interface. Commands import what they need when they run, so that `--help` answers at once."""

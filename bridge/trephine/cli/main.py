@@ -1,0 +1,25 @@
+"""The `trephine` command: its sub-commands and exit statuses."""
+
+import sys
+
+import typer
+
+from trephine.errors import TrephineError, UsageError
+from trephine_models.errors import ModelError
+
+app = typer.Typer(
+    help="Measure H&E bone marrow biopsies. Research software: not for diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    """Exit 0 if everything asked for was done, 1 if some input failed, 2 on wrong usage."""
+    try:
+        app(prog_name="trephine")
+    except (TrephineError, ModelError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

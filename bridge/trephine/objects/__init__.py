@@ -1,0 +1,1 @@
+"""Objects on a slide, and their GeoJSON form."""

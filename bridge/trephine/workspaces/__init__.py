@@ -1,0 +1,1 @@
+"""Where slides and their annotations come from: plain files, or a QuPath project."""

@@ -1,0 +1,1 @@
+"""Arrays and tables in, arrays and tables out. Nothing here imports a JVM, a slide reader or shapely."""
