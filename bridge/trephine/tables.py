@@ -64,19 +64,27 @@ def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
                     cell.data_type = "s"
 
 
-def read_table(path: Path | str, *, required: Collection[str] = (), text: Collection[str] | bool = ()) -> pd.DataFrame:
+def read_table(
+    path: Path | str,
+    *,
+    required: Collection[str] = (),
+    known: Collection[str] = (),
+    text: Collection[str] | bool = (),
+    numeric: Collection[str] = (),
+) -> pd.DataFrame:
     """Read CSV with commas, semicolons or tabs, or xlsx.
 
-    The header is the first row with all `required` columns; these and `TEXT_COLUMNS` match in any letter case and get
-    the spelling asked for. A column of numbers, or of True and False, gets that type with NaN for what is missing,
-    unless it is in `TEXT_COLUMNS` or `text` (True means all) or has leading zeros. Missing text is "".
+    The header is the first row with all `required` columns. These, `known` ones and `TEXT_COLUMNS` match in any letter
+    case and get the spelling asked for. A column of numbers, or of True and False, gets that type with NaN for what is
+    missing, unless it has leading zeros or is in `TEXT_COLUMNS` or `text`; `text=True` means all but `numeric`.
+    Missing text is "".
     """
     path = Path(path)
     try:
-        header, rows, decimal_comma = _cells(path, [_key(name) for name in required])
-        spellings = {_key(name): name for name in (*TEXT_COLUMNS, *required, *(() if isinstance(text, bool) else text))}
-        columns = _columns([spellings.get(_key(name), name) for name in header], rows)
-        as_text = columns if text is True else TEXT_COLUMNS | set(text or ())
+        header, rows, decimal_comma = _cells(path, [column_key(name) for name in required])
+        spellings = {column_key(name): name for name in (*known, *TEXT_COLUMNS, *required)}
+        columns = _columns([spellings.get(column_key(name), name) for name in header], rows)
+        as_text = TEXT_COLUMNS.union(set(columns) - set(numeric) if text is True else text or ())
         typed = {
             name: pd.Series(cells, dtype=str) if name in as_text else _typed(name, cells, decimal_comma)
             for name, cells in columns.items()
@@ -90,7 +98,8 @@ def read_table(path: Path | str, *, required: Collection[str] = (), text: Collec
     return pd.DataFrame(typed)
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
+    """The same for `Follow-up`, `follow up` and `FOLLOW_UP`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
@@ -104,7 +113,7 @@ def _cells(path: Path, required: list[str]) -> tuple[list[str], list[tuple[int, 
     found, seen = [], []
     for separator, rows in readings:
         top = list(islice(_filled(rows), _HEADER_WITHIN_ROWS))
-        fitting = [index for index, (_, row) in enumerate(top) if {_key(cell) for cell in row} >= set(required)]
+        fitting = [index for index, (_, row) in enumerate(top) if {column_key(cell) for cell in row} >= set(required)]
         widest = max((len(top[index][1]) for index in fitting), default=0)
         # A title above the header is a single cell.
         index = next((index for index in fitting if len(top[index][1]) > 1 or widest == 1), None)

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from trephine.cli import cohort
 from trephine.errors import TrephineError, UsageError
 from trephine_models.errors import ModelError
 
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(cohort.app, name="cohort")
 
 
 def main() -> None:

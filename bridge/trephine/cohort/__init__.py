@@ -1,0 +1,1 @@
+"""Cohort studies on tables of slides: their files, and the functions behind `trephine cohort`."""

@@ -1,0 +1,1 @@
+"""Cohort statistics: selecting features, cross-validating classifiers, predicting, and agreement."""
