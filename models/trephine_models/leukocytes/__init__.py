@@ -1,0 +1,1 @@
+"""White cells in Romanowsky-stained smears: finding, outlining, measuring and typing them."""
