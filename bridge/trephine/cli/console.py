@@ -20,7 +20,9 @@ def progress_display() -> Iterator[Progress]:
     from rich.console import Console
 
     columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
-    with progress.Progress(*columns, progress.MofNCompleteColumn(), console=Console(stderr=True), transient=True) as bar:
+    with progress.Progress(
+        *columns, progress.MofNCompleteColumn(), console=Console(stderr=True), transient=True
+    ) as bar:
         row = bar.add_task("Starting", total=None)
         yield lambda task, done, total: bar.update(row, description=task, completed=done, total=total)
 

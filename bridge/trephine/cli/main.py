@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trephine.cli import cohort
+from trephine.cli import analyze, cohort, simulation
 from trephine.errors import TrephineError, UsageError
 from trephine_models.errors import ModelError
 
@@ -15,6 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(simulation.demo)
+app.command()(analyze.analyze)
+app.command()(analyze.measure)
+app.command()(simulation.simulate)
 app.add_typer(cohort.app, name="cohort")
 
 

@@ -1,0 +1,1 @@
+"""Analysing and measuring slides. `slide.analyze_slide` is the place to start reading."""

@@ -1,0 +1,52 @@
+"""What the user asked of a run."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+import msgspec
+
+from trephine.errors import UsageError
+from trephine.objects import classes
+from trephine.objects.feature import Feature
+from trephine.results.record import Provenance
+from trephine.settings import Settings
+from trephine_models.cmlcgan.weights import Weights
+
+METHODS = ("network", "watershed")
+_CLASS_OF_MAP = {"cell": classes.MYELOID_CELL} | {kind.lower(): kind for kind in classes.DETECTED[1:]}
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings
+    mpp: float | None = None
+    roi_class: str | None = None
+    weights: Weights | None = None
+    """None for the `watershed` method."""
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        if self.mpp is not None and not (math.isfinite(self.mpp) and self.mpp > 0):
+            raise UsageError(f"--mpp is the pixel size in µm, and must be above 0; it is {self.mpp}.")
+
+    @property
+    def provenance(self) -> Provenance:
+        if self.weights is None:
+            return Provenance("watershed", "", self.settings.as_dict(), classes.DETECTED[:3])
+        sought = tuple(kind for name, kind in _CLASS_OF_MAP.items() if name in self.weights.maps_taught)
+        return Provenance("network", self.weights.hash, self.settings.as_dict(), sought)
+
+    def inputs_hash(self, fingerprint: str, pixel_size_um: object, annotations: Sequence[Feature]) -> str:
+        """Of all that decides what is detected on a slide."""
+        guides = [
+            (one.geometry.wkb_hex, one.classification, one.name, one.id, one.plane)
+            for one in annotations
+            if classes.known_class(one.classification) not in classes.DETECTED
+        ]
+        inputs = version("trephine"), fingerprint, pixel_size_um, self.mpp, self.roi_class, self.provenance
+        return hashlib.sha256(repr(inputs).encode() + b"".join(sorted(map(msgspec.json.encode, guides)))).hexdigest()[
+            :32
+        ]

@@ -1,0 +1,1 @@
+"""Running the network over a slide, and turning its maps into objects."""

@@ -1,0 +1,1 @@
+"""Measurements, computed once, from the objects, whoever made them."""

@@ -1,0 +1,57 @@
+"""Writing a slide's objects as they are found."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+import shapely
+
+from trephine.objects import classes
+from trephine.objects.batch import Batch, Geometries
+from trephine.objects.encoding import NothingToDrawError, encode_feature
+from trephine.objects.feature import Feature
+
+
+class ObjectStream:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._separator = file, b"\n"
+
+    def _write(self, text: bytes) -> None:
+        self._file.writelines((self._separator, text))
+        self._separator = b",\n"
+
+    def write_features(self, features: Iterable[Feature]) -> None:
+        for feature in features:
+            with suppress(NothingToDrawError):
+                self._write(encode_feature(feature))
+
+    def write(self, batch: Batch) -> None:
+        if batch.uniform and len(batch):
+            self._write(_encode_uniform(batch))
+        else:
+            self.write_features(batch.features())
+
+
+def _encode_uniform(cells: Batch) -> bytes:
+    """One call encodes the vertices of all cells, which are then dealt into one template."""
+
+    def rings(polygons: Geometries) -> list[bytes]:
+        vertices = shapely.get_coordinates(polygons).reshape(len(polygons), -1, 2)
+        return orjson.dumps(vertices, option=orjson.OPT_SERIALIZE_NUMPY)[3:-3].split(b"]],[[")
+
+    properties = {"objectType": "cell", "classification": {"name": cells.kind, "color": classes.COLOURS[cells.kind]}}
+    members = {b"geometry": cells.outlines} | ({} if cells.nuclei[0] is None else {b"nucleusGeometry": cells.nuclei})
+    shapes = b"".join(b'"' + name + b'":{"type":"Polygon","coordinates":[[[%b]]]},' for name in members)
+    template = b'{"type":"Feature",' + shapes + b'"properties":' + orjson.dumps(properties) + b"}"
+    return b",\n".join(map(template.__mod__, zip(*map(rings, members.values()), strict=True)))
+
+
+@contextmanager
+def open_stream(path: Path) -> Iterator[ObjectStream]:
+    """A FeatureCollection with an object on each line. It is valid JSON only if the block ends without an exception."""
+    with path.open("wb") as file:
+        file.write(b'{"type":"FeatureCollection","features":[')
+        yield ObjectStream(file)
+        file.write(b"\n]}\n")

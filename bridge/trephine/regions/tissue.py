@@ -1,0 +1,53 @@
+"""Finding the tissue on a slide, and checking that it is stained with H&E."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from shapely import Geometry
+
+from trephine.errors import SlideError
+from trephine.regions.overview import Overview
+from trephine_models.stains import optical_density
+
+MIN_PINKNESS = 3
+"""Grey levels by which red and blue exceed green. The walls of packed fat reach this; glass and grey dust do not."""
+BRIDGE_UM, THINNEST_UM = 90, 70
+MAX_HOLE_UM2, MIN_PIECE_UM2 = 25_000, 50_000
+
+
+def detect_tissue(overview: Overview) -> list[Geometry]:
+    """Each piece of tissue. Fat is as white as glass, so gaps of up to an adipocyte's size count as tissue."""
+    pinkness = cv2.transform(overview.balanced(overview.pixels), np.array([[0.5, -1, 0.5]]))
+    mask = (pinkness >= MIN_PINKNESS).view(np.uint8)
+
+    def disc(across_um: float) -> cv2.typing.MatLike:
+        return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(across_um / overview.pixel_um) | 1,) * 2)
+
+    def without_small(parts: cv2.typing.MatLike, below_um2: float) -> NDArray[np.uint8]:
+        _, numbers, stats, _ = cv2.connectedComponentsWithStats(parts, connectivity=4)
+        large = stats[:, cv2.CC_STAT_AREA] >= min(below_um2 / overview.pixel_um**2, 0.2 * parts.size)
+        large[0] = False
+        return large.view(np.uint8)[numbers]
+
+    mask = without_small(mask, 400)
+    closed = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disc(BRIDGE_UM))
+    filled = 1 - without_small(1 - closed, MAX_HOLE_UM2)
+    tissue = without_small(cv2.morphologyEx(filled, cv2.MORPH_OPEN, disc(THINNEST_UM)), MIN_PIECE_UM2).view(bool)
+    pieces = overview.outlines(tissue if overview.scanned is None else tissue & overview.scanned)
+    return sorted(pieces, key=lambda piece: -piece.area)
+
+
+def check_stain(path: Path, overview: Overview, area: Geometry) -> None:
+    """Refuse what is plainly not H&E, in which green is the most absorbed colour."""
+    pixels = overview.pixels[overview.mask(area)]
+    if not len(pixels):
+        return
+    density = optical_density(overview.balanced(pixels[:: len(pixels) // 200_000 + 1, None]))[:, 0]
+    stained = density[density.max(axis=1) > 0.08]
+    if len(stained) < 0.01 * len(density):
+        return
+    red, green, blue = np.median(stained / stained.sum(axis=1, keepdims=True).clip(0.01), axis=0)
+    if green < 1.12 * red or green < 1.05 * blue:
+        raise SlideError(f"{path}: its colours are not those of H&E, the only stain that Trephine measures.")

@@ -1,0 +1,1 @@
+"""Simulated slides, and the demo that runs on them."""

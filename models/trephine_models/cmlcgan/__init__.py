@@ -1,0 +1,1 @@
+"""CMLcGAN: the network, its weights files and inference."""

@@ -1,0 +1,108 @@
+"""Small cells: a peak for each nucleus, and outlines along rays from it, for all cells of a tile at once."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from trephine_models.cmlcgan.inference import LIKELY, Maps
+from trephine_models.labels import Mask
+from trephine_models.stains import Floats
+
+RAYS = 16
+NEIGHBOURS = 7
+MIN_SPACING_UM = 3.0
+MIN_RADIUS_UM, MAX_NUCLEUS_RADIUS_UM = 1.2, 7.0
+MIN_CYTOPLASM_UM = 0.25
+
+_ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
+_DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1).astype(np.float32)
+_CELLS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Star-shaped outlines as (cell, ray, xy). They cannot cross themselves, nor reach past halfway to a neighbour."""
+
+    centres: Floats
+    outlines: Floats
+    nuclei: Floats | None
+    """None if the network does not draw nuclei."""
+
+
+def find_cells(maps: Maps, taken: Mask, pixel_um: float, *, threshold: float, expansion_um: float) -> Cells:
+    """The cells outside `taken`. Each grows from its nucleus by `expansion_um` at most, while the `cell` map lasts."""
+    room = np.where(taken, np.uint8(0), maps["cell"])
+    centres = _peaks(_centre_map(maps, room, pixel_um), threshold, taken, pixel_um)
+    size = np.array(taken.shape[::-1], np.float32)
+    centres = np.clip(centres, 0.75 / pixel_um, size - 0.75 / pixel_um)
+    to_edge = np.where(_DIRECTIONS > 0, size - centres[:, None], centres[:, None]) / np.abs(_DIRECTIONS).clip(1e-6)
+    limits = np.minimum(_halfway(centres), np.minimum(to_edge[..., 0], to_edge[..., 1]))
+    nuclear, inner = np.full(limits.shape, MIN_RADIUS_UM / pixel_um, np.float32), MIN_CYTOPLASM_UM / pixel_um
+    expansion = expansion_um / pixel_um
+    if "nucleus" in maps:
+        nuclear = _walk(maps["nucleus"], centres, nuclear, (MAX_NUCLEUS_RADIUS_UM - MIN_RADIUS_UM) / pixel_um)
+        nuclear = np.minimum((2 * nuclear + np.roll(nuclear, 1, 1) + np.roll(nuclear, -1, 1)) / 4, limits - inner)
+    else:
+        expansion += 2 / pixel_um
+    whole = np.minimum(np.maximum(_walk(room, centres, nuclear, expansion), nuclear + inner), limits)
+
+    def outlines(radii: Floats) -> Floats:
+        return centres[:, None] + radii[..., None] * _DIRECTIONS
+
+    return Cells(centres, outlines(whole), outlines(nuclear) if "nucleus" in maps else None)
+
+
+def _centre_map(maps: Maps, room: NDArray[np.uint8], pixel_um: float) -> Floats:
+    if "centre" in maps:
+        return np.asarray(cv2.GaussianBlur(maps["centre"] * np.float32(1 / 255), (0, 0), 0.7 / pixel_um), np.float32)
+    # The paper's network draws regions alone; a cell's centre is then a deepest point of one.
+    depth = cv2.distanceTransform((room >= LIKELY).astype(np.uint8), cv2.DIST_L2, 5) * pixel_um
+    return np.asarray(cv2.GaussianBlur(depth / 8, (0, 0), 1 / pixel_um), np.float32)
+
+
+def _peaks(heat: Floats, threshold: float, taken: Mask, pixel_um: float) -> Floats:
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(2 / pixel_um) + 1,) * 2)
+    found = np.flatnonzero((heat >= cv2.dilate(heat, disc)) & (heat > threshold) & ~taken)
+    rows, columns = np.divmod(found, heat.shape[1])
+    peak = heat[rows, columns]
+
+    def between_pixels(before: Floats, after: Floats) -> Floats:
+        return np.clip((after - before) / (2 * (2 * peak - before - after) + 1e-6), -0.45, 0.45)
+
+    height, width = heat.shape
+    dx = between_pixels(heat[rows, np.maximum(columns - 1, 0)], heat[rows, np.minimum(columns + 1, width - 1)])
+    dy = between_pixels(heat[np.maximum(rows - 1, 0), columns], heat[np.minimum(rows + 1, height - 1), columns])
+    centres = (np.stack([columns + dx, rows + dy], axis=1) + 0.5).astype(np.float32)
+    first, second = KDTree(centres).query_pairs(MIN_SPACING_UM / pixel_um, output_type="ndarray").T
+    return np.delete(centres, np.where(peak[first] < peak[second], first, second), axis=0)
+
+
+def _halfway(centres: Floats) -> Floats:
+    """How far each ray runs before it is nearer to another cell's centre."""
+    if len(centres) < 2:
+        return np.full((len(centres), RAYS), np.inf, np.float32)
+    _, nearest = KDTree(centres).query(centres, range(2, min(NEIGHBOURS + 1, len(centres)) + 1))
+    offsets = centres[nearest] - centres[:, None]
+    inverted = 2 * offsets / (offsets**2).sum(axis=2, keepdims=True)
+    closeness = inverted[..., :1] * _DIRECTIONS[:, 0] + inverted[..., 1:] * _DIRECTIONS[:, 1]
+    return np.asarray(1 / np.maximum(closeness.max(axis=1), 1e-6), np.float32)
+
+
+def _walk(probability: NDArray[np.uint8], centres: Floats, start: Floats, farthest: float) -> Floats:
+    """How far along each ray, from `start` on, the probability stays above a half. Off the map it is 0."""
+    radii = start.copy()
+    steps = int(np.ceil(farthest))
+    for first in range(0, len(centres) if steps else 0, _CELLS_AT_ONCE):
+        some = slice(first, first + _CELLS_AT_ONCE)
+        going = np.ones(start[some].shape, np.float32)
+        for step in range(steps):
+            along = start[some] + np.float32((step + 0.5) * farthest / steps)
+            x, y = (centres[some, axis, None] - 0.5 + along * _DIRECTIONS[:, axis] for axis in (0, 1))
+            # A steep ramp in place of a threshold puts the edge between two samples.
+            level = cv2.remap(probability, x, y, cv2.INTER_LINEAR) * np.float32(2 / 255) - 0.5
+            going = np.minimum(going, np.maximum(level, 0))
+            radii[some] += going * np.float32(farthest / steps)
+    return radii

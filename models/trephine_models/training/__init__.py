@@ -1,0 +1,1 @@
+"""Training CMLcGAN and the networks that it is compared with."""

@@ -1,0 +1,109 @@
+"""Pasting rare things, megakaryocytes and bone, into other marrow."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from trephine_models.cmlcgan.presets import Preset
+from trephine_models.stains import Floats, Rgb, from_density, optical_density
+from trephine_models.training.augment import posed
+from trephine_models.training.samples import Sample
+
+MARGIN_UM = 12
+
+
+@dataclass(frozen=True)
+class Cutting:
+    """One megakaryocyte, in the middle of a little of its surroundings."""
+
+    sample: Sample
+    """Its megakaryocyte map holds this cell alone."""
+    radius_um: float
+    tone: Floats
+    """The `tone` of the section that it came from."""
+
+
+def tone(pixels: Rgb) -> Floats:
+    """Optical density of the stained pixels, per channel."""
+    density = optical_density(pixels[::4, ::4]).reshape(-1, 3)
+    return np.asarray(density[density[:, 1] >= min(0.12, density[:, 1].max())].mean(axis=0) + 0.03, np.float32)
+
+
+def megakaryocyte_cuttings(sample: Sample, preset: Preset) -> list[Cutting]:
+    """Each whole megakaryocyte that touches no other."""
+    channel = preset.maps.index("megakaryocyte")
+    mask = (sample.targets[..., channel] > 127) & (sample.known[..., channel] > 127)
+    cells, _ = ndimage.label(mask)
+    margin, cuttings = round(MARGIN_UM / preset.map_pixel_size_um), []
+    for number, (rows, columns) in enumerate(ndimage.find_objects(cells), 1):
+        box = columns.start - margin, rows.start - margin, columns.stop + margin, rows.stop + margin
+        if min(box) < 0 or box[2] > mask.shape[1] or box[3] > mask.shape[0]:
+            continue
+        part, own = sample.part(*box), cells[box[1] : box[3], box[0] : box[2]] == number
+        part.targets[..., channel] *= ndimage.binary_dilation(own)
+        radius = float(np.sqrt(own.sum() / np.pi) * preset.map_pixel_size_um)
+        if 2 * radius > 0.6 * (max(own.shape) - 2 * margin) * preset.map_pixel_size_um:
+            cuttings.append(Cutting(part, radius, tone(sample.pixels)))
+    return cuttings
+
+
+def paste(rng: np.random.Generator, host: Sample, guest: Sample, where: Floats, guest_tone: Floats) -> Sample:
+    """Lay `guest` over `host` of the same size, by `where` (0 to 1, per map pixel), stained much like the host."""
+    gain = np.clip(tone(host.pixels) / guest_tone, 0.4, 2.5) ** rng.uniform(0.6, 1) * rng.lognormal(0, 0.12)
+    pixels = from_density(optical_density(guest.pixels) * (gain * rng.lognormal(0, 0.06, 3)).astype(np.float32))
+    soft = cv2.GaussianBlur(cv2.resize(where, pixels.shape[1::-1]), (0, 0), rng.uniform(0.4, 1.2))
+    blended = np.asarray(cv2.blendLinear(pixels, host.pixels, soft, 1 - soft), np.uint8)
+    return Sample(blended, np.where(where[..., None] > 0.5, guest.maps, host.maps))
+
+
+def _bent(rng: np.random.Generator, sample: Sample, radius_px: float) -> Sample:
+    """Smoothly out of shape, so that a few real cells give many."""
+    side = sample.maps.shape[0]
+    knots = max(round(side / radius_px), 2)
+    shift = rng.normal(0, rng.uniform(0.04, 0.2) * radius_px, (knots, knots, 2)).astype(np.float32)
+
+    def moved(planes: Rgb, scale: int) -> Rgb:
+        size = side * scale
+        grid = np.dstack(np.meshgrid(np.arange(size, dtype=np.float32), np.arange(size, dtype=np.float32)))
+        grid += cv2.resize(shift * scale, (size, size), interpolation=cv2.INTER_CUBIC)
+        bent = cv2.remap(planes, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        return np.asarray(bent, np.uint8)
+
+    return Sample(moved(sample.pixels, sample.scale), moved(sample.maps, 1))
+
+
+def paste_megakaryocytes(rng: np.random.Generator, host: Sample, cuttings: list[Cutting], preset: Preset) -> None:
+    """Paste one cell, or a few that touch, into the marrow of `host`."""
+    channel, side = preset.maps.index("megakaryocyte"), host.maps.shape[0]
+    solid = [preset.maps.index(name) for name in ("megakaryocyte", "bone", "adipocyte") if name in preset.maps]
+    at, last_radius = rng.uniform(0.15, 0.85, 2) * side, 0.0
+    for _ in range(rng.choice([1, 1, 2, 3, 4])):
+        cutting = cuttings[rng.integers(len(cuttings))]
+        zoom = max(np.exp(rng.uniform(np.log(0.75), np.log(1.7))), 7.5 / cutting.radius_um)
+        radius = cutting.radius_um * zoom / preset.map_pixel_size_um
+        if last_radius:
+            turn = rng.uniform(0, 2 * np.pi)
+            at = at + (radius + last_radius) * rng.uniform(0.9, 1.15) * np.array([np.cos(turn), np.sin(turn)])
+        last_radius, reach = radius, int(1.7 * radius)
+        height, width = cutting.sample.maps.shape[:2]
+        guest = _bent(rng, posed(rng, cutting.sample, (width / 2, height / 2), 2 * reach, zoom), radius)
+        left, top = (int(v) - reach for v in at)
+        if min(left, top) < -reach or max(left, top) > side - reach:
+            continue
+        guest = guest.part(-left, -top, side - left, side - top)
+        left, top = max(left, 0), max(top, 0)
+        rows, columns = guest.maps.shape[:2]
+        under = host.part(left, top, left + columns, top + rows)
+        cell = (guest.targets[..., channel] / np.float32(255)).astype(np.float32)
+        if (cell * under.targets[..., solid].max(axis=2)).sum() > 0.3 * 255 * cell.sum():
+            continue
+        # A rim of the cell's own surroundings keeps the edge real, and the seam away from it.
+        rim = 2 * round(rng.choice([0, 0, 1, 2]) / preset.map_pixel_size_um) + 1
+        where = cv2.dilate(cell, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim)))
+        where = np.asarray(where * (under.targets[..., channel] < 128), np.float32)
+        pasted = paste(rng, under, guest, where, cutting.tone * tone(under.pixels) / tone(host.pixels))
+        scale = host.scale
+        host.maps[top : top + rows, left : left + columns] = pasted.maps
+        host.pixels[top * scale : (top + rows) * scale, left * scale : (left + columns) * scale] = pasted.pixels

@@ -1,0 +1,103 @@
+"""Make the shipped weights: python recipe/train.py ../shared/data WORK
+
+Each stage starts from the one before and leaves WORK/<stage>.safetensors. A run that was stopped resumes.
+"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from real_labels import SLIDE_PIXEL_UM, field_labels, slide_labels
+
+from trephine.files import write_file
+from trephine_models.cmlcgan.generator import Generator
+from trephine_models.cmlcgan.presets import PRESETS
+from trephine_models.cmlcgan.weights import Weights, load_weights
+from trephine_models.simulator.marrow import Marrow, simulate_section
+from trephine_models.training.batches import Batches, Source
+from trephine_models.training.loop import Schedule, Trainer
+from trephine_models.training.pasting import megakaryocyte_cuttings
+from trephine_models.training.samples import Sample, make_sample
+
+PRESET = PRESETS["slim"]
+HELD_OUT_PATIENTS = ("0004", "0006")
+HELD_OUT_SHARE = 0.3
+"""Of each slide, at its left."""
+SIMULATED_SECTIONS = 160
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    schedule: Schedule
+    hold_out: bool
+
+
+STAGES = (
+    # Ten times the paper's rate, and no adversary yet: at its rate, two cores would need a day.
+    Stage("first", Schedule(4000, learning_rate=3e-3, adversary=False), hold_out=True),
+)
+
+
+def cached(path: Path, labelled: Path) -> Sample:
+    if not path.exists():
+        sample = make_sample(*(slide_labels if labelled.stem in SLIDE_PIXEL_UM else field_labels)(labelled), PRESET)
+        np.savez(path, pixels=sample.pixels, maps=sample.maps)
+    return Sample(**np.load(path))
+
+
+def simulated(seed: int) -> Sample:
+    section = simulate_section(Marrow.random(np.random.default_rng(seed)), (640, 640), PRESET.pixel_size_um, seed)
+    return make_sample(section.pixels, section.labels, PRESET)
+
+
+def batches(data: Path, work: Path, stage: Stage, seed: int) -> Batches:
+    paths = sorted(data.glob("marrow-fields/*.tif"))
+    paths = [path for path in paths if not (stage.hold_out and path.stem.split("_")[1] in HELD_OUT_PATIENTS)]
+    fields = [cached(work / f"{path.stem}.npz", path) for path in paths]
+    core, femur = (cached(work / f"{name}.npz", data / "slides" / f"{name}.tif") for name in SLIDE_PIXEL_UM)
+    if stage.hold_out:
+        core, femur = (s.part(int(s.maps.shape[1] * HELD_OUT_SHARE), 0, *s.maps.shape[1::-1]) for s in (core, femur))
+    drawn = [simulated(1000 * seed + index) for index in range(SIMULATED_SECTIONS)]
+    real_cells = [cutting for sample in (*fields, core) for cutting in megakaryocyte_cuttings(sample, PRESET)]
+    drawn_cells = [cutting for sample in drawn for cutting in megakaryocyte_cuttings(sample, PRESET)]
+    sources = [
+        Source(fields, PRESET, weight=4, focus={"megakaryocyte": 0.12}, paste_chance=0.45, bone_chance=0.08),
+        Source([core], PRESET, weight=1, focus={"cell": 0.5, "adipocyte": 0.3}, paste_chance=0.25),
+        Source([femur], PRESET, weight=1.2, focus={"cell": 0.25, "adipocyte": 0.15, "bone": 0.15}, paste_chance=0.1),
+        Source(drawn, PRESET, weight=1.8, focus={"megakaryocyte": 0.3}, paste_chance=0.1),
+    ]
+    cuttings = real_cells * (3 * len(drawn_cells) // 2 // len(real_cells)) + drawn_cells
+    return Batches(sources, PRESET, seed, cuttings=cuttings, bone=Source([femur], PRESET, focus={"bone": 1}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    cv2.setNumThreads(1)
+    weights = None
+    for seed, stage in enumerate(STAGES):
+        result, checkpoint = (options.work / f"{stage.name}.{suffix}" for suffix in ("safetensors", "checkpoint"))
+        if not result.exists():
+            torch.manual_seed(seed)
+            generator = Generator.from_weights(weights) if weights else Generator(PRESET)
+            trainer, recent = Trainer(generator, PRESET, stage.schedule), []
+            if checkpoint.exists():
+                trainer.resume(checkpoint.read_bytes())
+            for loss in trainer.run(batches(options.data, options.work, stage, seed)):
+                recent.append(loss)
+                if trainer.step % 100 == 0:
+                    write_file(checkpoint, trainer.checkpoint())
+                    print(f"{stage.name}: step {trainer.step}, loss {np.mean(recent[-100:]):.3f}", flush=True)
+            write_file(result, Weights(PRESET, generator.tensors(), PRESET.maps).to_bytes())
+        weights = load_weights(result)
+
+
+if __name__ == "__main__":
+    main()
