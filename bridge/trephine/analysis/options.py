@@ -16,7 +16,6 @@ from trephine.settings import Settings
 from trephine_models.cmlcgan.weights import Weights
 
 METHODS = ("network", "watershed")
-_CLASS_OF_MAP = {"cell": classes.MYELOID_CELL} | {kind.lower(): kind for kind in classes.DETECTED[1:]}
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Options:
     def provenance(self) -> Provenance:
         if self.weights is None:
             return Provenance("watershed", "", self.settings.as_dict(), classes.DETECTED[:3])
-        sought = tuple(kind for name, kind in _CLASS_OF_MAP.items() if name in self.weights.maps_taught)
+        sought = tuple(kind for kind, name in classes.MAP_NAMES.items() if name in self.weights.maps_taught)
         return Provenance("network", self.weights.hash, self.settings.as_dict(), sought)
 
     def inputs_hash(self, fingerprint: str, pixel_size_um: object, annotations: Sequence[Feature]) -> str:

@@ -51,7 +51,7 @@ def _network(job: Job, scene: Scene, watch: Stopwatch, progress: Progress) -> It
     options = job.options
     assert options.weights is not None
     engine = engine_for(options.weights, options.device, float32=options.settings.float32)
-    detector = NetworkDetector(engine, scene.slide, scene.pixel_size_um, scene.overview, options.settings)
+    detector = NetworkDetector(engine, scene.slide, scene.pixel_size_um, scene.overview.balanced, options.settings)
     yield from detector.detect(scene.regions.whole, lambda done, total: progress(job.name, done, total))
     watch.seconds |= {f"{stage}_all_threads": seconds for stage, seconds in detector.seconds.items()}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trephine.cli.console import progress_display
-from trephine.cli.options import Device, DeviceOption, InputsArgument, MppOption, RemapOption, remapping
+from trephine.cli.options import Device, DeviceOption, InputsArgument, MppOption, RemapOption, SettingsOption, remapping
 
 if TYPE_CHECKING:
     from trephine.analysis.run import Outcome
@@ -22,7 +22,6 @@ class Method(StrEnum):
 _Out = Annotated[Path, typer.Option(metavar="DIR", help="The results folder. Earlier results in it are kept.")]
 _RoiClass = Annotated[str | None, typer.Option(metavar="NAME", help="The class of the regions to measure.")]
 _Annotations = Annotated[Path | None, typer.Option(metavar="FILE", help="GeoJSON annotations of a single slide.")]
-_Settings = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
 _NoWriteBack = Annotated[bool, typer.Option("--no-write-back", help="Leave the QuPath project as it is.")]
 
 
@@ -34,7 +33,7 @@ def analyze(
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="Weights from `trephine train`.")] = None,
     roi_class: _RoiClass = None,
     annotations: _Annotations = None,
-    settings: _Settings = None,
+    settings: SettingsOption = None,
     device: DeviceOption = Device.auto,
     no_write_back: _NoWriteBack = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Analyse again, even over edited objects.")] = False,
@@ -71,7 +70,7 @@ def measure(
     mpp: MppOption = None,
     roi_class: _RoiClass = None,
     annotations: _Annotations = None,
-    settings: _Settings = None,
+    settings: SettingsOption = None,
     no_write_back: _NoWriteBack = False,
     remap: RemapOption = None,
 ) -> None:

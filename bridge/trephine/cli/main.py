@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trephine.cli import analyze, cohort, simulation
+from trephine.cli import analyze, cohort, leukocytes, simulation, training
 from trephine.errors import TrephineError, UsageError
 from trephine_models.errors import ModelError
 
@@ -18,8 +18,12 @@ app = typer.Typer(
 app.command()(simulation.demo)
 app.command()(analyze.analyze)
 app.command()(analyze.measure)
+app.command()(training.train)
+app.command()(training.evaluate)
+app.command()(training.compare)
 app.command()(simulation.simulate)
 app.add_typer(cohort.app, name="cohort")
+app.add_typer(leukocytes.app, name="leukocytes")
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ InputsArgument = Annotated[
 MppOption = Annotated[float | None, typer.Option(metavar="F", help="Pixel size in µm, in place of the slide's own.")]
 DeviceOption = Annotated[Device, typer.Option(help="Where the network runs.")]
 RemapOption = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="A project's image folder has moved.")]
+SettingsOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 

@@ -21,7 +21,6 @@ from trephine.detection.tiles import BLOCK_UM, Tile, block_px, plan_tiles
 from trephine.errors import SlideError
 from trephine.objects import classes
 from trephine.objects.batch import Batch, Geometries, valid_areas
-from trephine.regions.overview import Overview
 from trephine.settings import Settings
 from trephine.slides.slide import Rgb, Slide
 from trephine_models.cmlcgan.inference import LIKELY, Maps
@@ -51,9 +50,14 @@ class _Found:
 
 class NetworkDetector:
     def __init__(
-        self, engine: Engine, slide: Slide, pixel_size_um: tuple[float, float], overview: Overview, settings: Settings
+        self,
+        engine: Engine,
+        slide: Slide,
+        pixel_size_um: tuple[float, float],
+        balanced: Callable[[Rgb], Rgb],
+        settings: Settings,
     ) -> None:
-        self._engine, self._slide, self._overview, self._settings = engine, slide, overview, settings
+        self._engine, self._slide, self._balanced, self._settings = engine, slide, balanced, settings
         self._preset = engine.weights.preset
         self._pixel_um = self._preset.map_pixel_size_um
         self._scale = self._pixel_um / np.array(pixel_size_um)
@@ -112,13 +116,13 @@ class NetworkDetector:
     def _read(self, tile: Tile) -> Rgb:
         left, top, right, bottom = np.multiply(tile.seen, np.tile(self._scale, 2)).tolist()
         width, height = (np.subtract(tile.seen[2:], tile.seen[:2]) * self._preset.image_px_per_map_px).tolist()
-        return self._overview.balanced(self._slide.read((left, top, right, bottom), (width, height)))
+        return self._balanced(self._slide.read((left, top, right, bottom), (width, height)))
 
     def _outline(self, tile: Tile, pixels: Rgb, maps: Maps) -> _Found:
         found, shape = _Found(), next(iter(maps.values())).shape
         free = self._spread(tile.wanted, shape)
         for kind in _LARGE:
-            if (name := kind.lower()) not in maps:
+            if (name := classes.MAP_NAMES[kind]) not in maps:
                 continue
             mask = separated(maps, name, free, self._pixel_um)
             free &= ~mask

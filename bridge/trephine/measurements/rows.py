@@ -74,7 +74,7 @@ class _Rows:
         whole: Geometry,
     ) -> None:
         self._objects, self._each, self._scene, self._settings = objects, each, scene, settings
-        self._sought = [{classes.MYELOID_CELL: "cell"}.get(kind, kind.lower()) for kind in sought]
+        self._sought = [classes.MAP_NAMES[kind] for kind in sought]
         fat = objects.large[classes.ADIPOCYTE]
         self._fat_sizes = np.where(scene.is_whole(fat.outlines), shapely.area(fat.outlines), np.nan)
         self._fat_anchors = _anchors_within(whole, fat.outlines, fat.anchors)

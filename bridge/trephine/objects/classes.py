@@ -12,6 +12,8 @@ ADIPOCYTE = "Adipocyte"
 BONE = "Bone"
 
 DETECTED = (MYELOID_CELL, MEGAKARYOCYTE, ADIPOCYTE, BONE)
+MAP_NAMES = {MYELOID_CELL: "cell", MEGAKARYOCYTE: "megakaryocyte", ADIPOCYTE: "adipocyte", BONE: "bone"}
+"""What the models call each of them."""
 
 COLOURS = {
     TISSUE: (88, 85, 121),

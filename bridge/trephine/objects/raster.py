@@ -54,7 +54,9 @@ def fill(canvas: NDArray[np.generic], area: Geometry, value: float) -> None:
     """Set the pixels whose middles lie in `area`."""
     if area.is_empty:
         return
-    left, top, right, bottom = np.clip(np.floor(area.bounds) + (0, 0, 1, 1), 0, canvas.shape[1::-1] * 2).astype(int)
+    left, top, right, bottom = np.clip(np.add(np.floor(area.bounds), (0, 0, 1, 1)), 0, canvas.shape[1::-1] * 2).astype(
+        int
+    )
     if (right - left) * (bottom - top) > 40_000:
         # OpenCV is far quicker, and the extra half pixel that it fills all round is nothing to a large area.
         cv2.fillPoly(canvas, _rings(area), (value,), shift=_SHIFT)  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from trephine.progress import Progress, silent
 from trephine.simulation.slides import simulate
 
 PATIENTS, SIDE_UM, PERMUTATIONS = 18, 700, 19
-NOTE = "These slides and diagnoses are simulated. The figures show that the software runs, and are no evidence of accuracy."
+NOTE = "These slides and diagnoses are simulated. The figures are no evidence of accuracy."
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def as_paths(inputs: Inputs) -> list[Path]:
 
 @contextmanager
 def open_inputs(inputs: Inputs, *, write: bool, remap: Mapping[str, str] = {}) -> Iterator[list[Entry]]:
-    """Every image once, in order. A file that does not exist is an entry all the same, which fails when it is opened."""
+    """Every image once, in order. A file that does not exist is an entry too, which fails when it is opened."""
     folder = cache(Folder)
     entries: list[Entry] = []
     with ExitStack() as stack:

@@ -44,3 +44,6 @@ PRESETS = {
     "paper": Preset("paper", 0.25, MAPS[:2], (32, 64, 128, 256, 512), (3, 3, 3, 3, 3), 3, stem=False),
     "slim": Preset("slim", 0.5, MAPS, (32, 48, 64, 96), (2, 2, 2, 3), 1, stem=True),
 }
+
+SMALL = Preset("small", 1.0, MAPS[:2], (12, 24, 32, 48, 64), (2, 2, 2, 2, 2), 1, stem=False)
+"""The paper's layout at a size at which a laptop can train all the networks of a comparison."""

@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -118,16 +117,3 @@ class Trainer:
                     ordered = torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
                     stored["state"].setdefault(int(index), {})[name] = ordered
             optimiser.load_state_dict(stored)
-
-    def run_with_checkpoints(
-        self,
-        batches: Callable[[int], tuple[NDArray[np.uint8], NDArray[np.uint8]]],
-        save: Callable[[bytes], None],
-        every_s: float = 20,
-    ) -> Iterator[float]:
-        saved = time.monotonic()
-        for loss in self.run(batches):
-            if time.monotonic() - saved > every_s or self.step == self.schedule.steps:
-                save(self.checkpoint())
-                saved = time.monotonic()
-            yield loss

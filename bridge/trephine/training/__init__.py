@@ -1,0 +1,1 @@
+"""Training and judging models on a lab’s own labels."""
