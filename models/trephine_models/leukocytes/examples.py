@@ -21,8 +21,15 @@ class Example:
     attributes: Mapping[str, str]
     """What a person said of it, by WBCAtt's column names. Any may be absent."""
 
+    @property
+    def found(self) -> bool:
+        return not np.isnan(self.values).all()
+
     @classmethod
-    def of(cls, cell: Cell, label: str, attributes: Mapping[str, str]) -> "Example":
+    def of(cls, cell: Cell | None, label: str, attributes: Mapping[str, str]) -> "Example":
+        """None stands for a labelled cell that was not found, which evaluation counts as a miss."""
+        if cell is None:
+            return cls(label, measure(None), measure(None), attributes)
         # Seeding by content makes a model independent of file names and their order.
         random = np.random.default_rng(zlib.crc32(cell.pixels.tobytes()))
         return cls(label, measure(cell), measure(altered(cell, random)), attributes)

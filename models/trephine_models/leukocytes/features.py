@@ -49,8 +49,10 @@ CUT_FOR_SIZE = 0.2
 GREY_LEVELS = 16
 
 
-def measure(cell: Cell) -> NDArray[np.float64]:
-    """The cell's values of `FEATURES`."""
+def measure(cell: Cell | None) -> NDArray[np.float64]:
+    """The cell's values of `FEATURES`; all are missing if there is no cell."""
+    if cell is None:
+        return np.full(len(FEATURES), np.nan)
     inward = depth(cell.body)
     # Pixels on a border mix two regions' colours, so each region keeps only its interior.
     nucleus = _interior(cell.nucleus)

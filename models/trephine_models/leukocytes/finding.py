@@ -123,5 +123,14 @@ def centred_cell(image: Rgb, red_cell_px: float | None) -> Cell | None:
     return segment(image, Seed(x, y, red_cell_px))
 
 
+def only_cell(image: Rgb, red_cell_px: float | None) -> Cell | None:
+    """The cell that a labelled picture is of: its one white cell if that lies off centre, else the central one."""
+    cells = list(find_cells(image, red_cell_px)) if red_cell_px else []
+    middle = np.array(image.shape[1::-1]) / 2
+    if cells and all(np.hypot(*(cell.centre - middle)) > cell.window.side / 2 for cell in cells):
+        return cells[0] if len(cells) == 1 else None
+    return centred_cell(image, red_cell_px)
+
+
 def _stain(small: Rgb) -> Plane:
     return blur(purple(optical_density(small, glass_colour(small))), 0.8)

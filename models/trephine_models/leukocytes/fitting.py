@@ -49,8 +49,7 @@ def fit_branch(plan: Plan, values: Floats, types: NDArray[np.intp], start: Float
         table = counts / counts.sum(axis=1, keepdims=True)
         if not known.all():
             branch = _regress(plan, table, means, covariances, pooled)
-            with np.errstate(divide="ignore"):
-                expected = softmax(branch.residuals(values)[1].sum(axis=2) + np.log(table[types]), axis=1)
+            expected = softmax(branch.residuals(values)[1].sum(axis=2) + branch.log_table[types], axis=1)
             shares = np.where(known[:, None], start, expected)
         if (np.abs(means - previous) < CONVERGED * np.sqrt(spread)).all():
             break

@@ -81,6 +81,7 @@ class Model:
 
 def train(examples: Sequence[Example], credit: str = "") -> Model:
     """Fit all three networks, and set the limit on strangeness from cells held out in turn."""
+    examples = [cell for cell in examples if cell.found]
     counts = Counter(cell.label for cell in examples)
     types = tuple(sorted(counts))
     distances = [

@@ -4,12 +4,10 @@ The root is the cell's type. Each branch is a discrete child of the root with Ga
 node's mean is linear in its Gaussian parents, which are earlier nodes of the same branch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
-from scipy.special import logsumexp
 
 Floats = NDArray[np.float64]
 
@@ -30,6 +28,11 @@ class Branch:
     """(state, node, parent), strictly lower triangular: how a node follows its parents' departures from their means."""
     variances: Floats
     """(state, node): what the parents leave unexplained."""
+    _factors: dict[bytes, Floats] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def log_table(self) -> Floats:
+        return np.log(self.table, out=np.full_like(self.table, -np.inf), where=self.table > 0)
 
     def residuals(self, values: Floats) -> tuple[Floats, Floats]:
         """Each feature's z-score and log density given the state and the observed features before it.
@@ -38,16 +41,22 @@ class Branch:
         """
         values = values[:, self.features]
         scores, logs = np.zeros((2, len(values), *self.means.shape))
-        spread = np.linalg.inv(np.eye(len(self.features)) - self.weights) * np.sqrt(self.variances)[:, None]
-        covariances = spread @ spread.transpose(0, 2, 1)
         for rows, seen in by_pattern(values):
-            if not len(seen):
-                continue
-            for state, root in enumerate(np.linalg.cholesky(covariances[:, seen][:, :, seen])):
-                z = solve_triangular(root, (values[np.ix_(rows, seen)] - self.means[state, seen]).T, lower=True).T
-                scores[rows[:, None], state, seen] = z
-                logs[rows[:, None], state, seen] = -0.5 * z**2 - np.log(root.diagonal() * np.sqrt(2 * np.pi))
+            whitening = self._whitening(seen)
+            departures = values[np.ix_(rows, seen)] - self.means[:, None, seen]
+            z = (departures @ whitening.transpose(0, 2, 1)).transpose(1, 0, 2)
+            place = np.ix_(rows, range(len(self.states)), seen)
+            scores[place] = z
+            logs[place] = -0.5 * z**2 + np.log(np.einsum("sii->si", whitening) / np.sqrt(2 * np.pi))
         return scores, logs
+
+    def _whitening(self, seen: NDArray[np.intp]) -> Floats:
+        """Per state, the inverse Cholesky factor of the covariance of the nodes `seen`."""
+        key = seen.tobytes()
+        if key not in self._factors:
+            spread = np.linalg.inv(np.eye(len(self.features)) - self.weights) * np.sqrt(self.variances)[:, None]
+            self._factors[key] = np.linalg.inv(np.linalg.cholesky(spread[:, seen] @ spread[:, seen].transpose(0, 2, 1)))
+        return self._factors[key]
 
 
 @dataclass(frozen=True)
@@ -68,18 +77,21 @@ class Network:
         parts = []
         for branch in self.branches:
             so_far = branch.residuals(values)[1].cumsum(axis=2)
-            by_type = [logsumexp(so_far[:, row > 0] + np.log(row[row > 0])[:, None], axis=1) for row in branch.table]
-            parts.append(np.diff(np.stack(by_type, axis=1), axis=2, prepend=0))
+            by_type = np.logaddexp.reduce(so_far[:, None] + branch.log_table[:, :, None], axis=2)
+            parts.append(np.diff(by_type, axis=2, prepend=0))
         return np.concatenate(parts, axis=2)
 
 
 def posterior(evidence: Floats) -> Floats:
     """P(type | observed features), as (cell, type)."""
     likelihood = evidence.sum(axis=2)
-    return np.exp(likelihood - logsumexp(likelihood, axis=1, keepdims=True))
+    return np.exp(likelihood - np.logaddexp.reduce(likelihood, axis=1, keepdims=True))
 
 
 def by_pattern(values: Floats) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
     """Rows that miss the same columns, and the columns that they have."""
-    patterns, which = np.unique(~np.isnan(values), axis=0, return_inverse=True)
-    return [(np.flatnonzero(which.ravel() == number), np.flatnonzero(seen)) for number, seen in enumerate(patterns)]
+    observed = ~np.isnan(values)
+    rows: dict[bytes, list[int]] = {}
+    for number, pattern in enumerate(observed):
+        rows.setdefault(pattern.tobytes(), []).append(number)
+    return [(np.array(group), np.flatnonzero(observed[group[0]])) for group in rows.values()]
