@@ -37,7 +37,7 @@ class Patients:
         notes = table.failure_notes() + (labels.notes if labels else [])
         found = _column(table, labels, "patient")
         if found is None:
-            notes.append("There is no `patient` column, so slides were taken as independent.")
+            notes.append("There is no patient column, so slides were taken as independent.")
             return cls(table, labels, slides, True, notes)
         stated = one_each(_one_spelling(_text(found[0]), name_key), found[1], "slide")
         alone = slides.drop(stated.index)

@@ -44,13 +44,9 @@ class Splitter:
         yield from self._items()
         while self._extend():
             pass
-        try:
-            msgspec.json.decode(head + self._text, type=msgspec.Raw)
-        except msgspec.DecodeError:
+        if not (self._text.lstrip().startswith(b"]") and _is_json(head + self._text)):
             near = self._text.strip()[:40].decode(errors="replace")
-            raise ValueError(f"is truncated or is not valid JSON{f', near {near!r}' if near else ''}") from None
-        if not self._text.lstrip().startswith(b"]"):
-            raise ValueError("lists something that is not a GeoJSON object")
+            raise ValueError(f"is truncated or is not valid GeoJSON{f', near {near!r}' if near else ''}")
 
     def _extend(self) -> bool:
         if len(self._text) > MAX_OBJECT_BYTES:
@@ -91,6 +87,14 @@ class Splitter:
             yield batch
             if len(batch) < len(ends) or not self._extend():
                 return
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except msgspec.DecodeError:
+        return False
+    return True
 
 
 def _within_limits(text: bytes) -> bytes:

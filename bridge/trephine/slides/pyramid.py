@@ -77,7 +77,7 @@ def _on_white(pixels: Pixels) -> Pixels:
         return pixels
     colour = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
     if pixels[..., 3].min() < 255:
-        colour = ~cv2.multiply(~colour, _opacity(pixels), scale=1 / 255).astype(np.uint8, copy=False)
+        colour = cv2.bitwise_not(cv2.multiply(cv2.bitwise_not(colour), _opacity(pixels), scale=1 / 255))
     return np.asarray(colour, np.uint8)
 
 

@@ -1,4 +1,4 @@
-"""TIFF, OME-TIFF and Aperio's JPEG slides: which image in the file is the slide, and what its levels are."""
+"""TIFF, OME-TIFF and Aperio's SVS: which image in the file is the slide, and what its levels are."""
 
 import logging
 from collections.abc import Iterator
@@ -28,9 +28,9 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def needs_openslide(path: Path) -> bool:
-    """Whether an Aperio file holds JPEG 2000, whose colour spaces OpenSlide knows and tifffile does not convert."""
+    """Whether an Aperio file holds JPEG 2000 in YCbCr, which OpenSlide converts and tifffile does not."""
     with TiffFile(path) as tiff:
-        return tiff.pages.first.compression in (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
+        return tiff.pages.first.compression == COMPRESSION.APERIO_JP2000_YCBC
 
 
 @contextmanager
