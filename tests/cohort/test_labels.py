@@ -7,6 +7,8 @@ import pytest
 from cohort.cohorts import MPN, saved, tables
 from trephine.cohort.study import read_study
 from trephine.errors import InputError
+from trephine.results.names import Known, Names
+from trephine.results.record import encode
 from trephine_models.morphometry.columns import COLUMNS, MPN_FEATURES
 
 
@@ -78,6 +80,18 @@ def test_a_patients_slides_become_one_row(study, header):
     cohort = study(table, labels).cohort
     assert (cohort.patients[0], cohort.counts.tolist()) == ("00", [5, 5, 5])
     assert cohort.values[0, cohort.features.index("cellularity")] == pytest.approx(0.5)
+
+
+def test_a_file_name_that_two_slides_share_is_no_label(study, tmp_path):
+    names = Names()
+    for folder in "ab":
+        names.claim(Known("", "HE", f"{folder}/HE.svs", "", folder), finished=[], in_run=[])
+    (tmp_path / "names.json").write_bytes(encode(names))
+    table, labels = tables()
+    table.loc[[0, 29], "slide"] = labels.loc[[0, 29], "slide"] = [known.name for known in names.slides]
+    assert len(study(table, labels).cohort.patients) == 30
+    with pytest.raises(InputError, match=r"'HE.svs' could mean HE \(a/HE.svs\) and HE-2 \(b/HE.svs\)"):
+        study(table, labels.replace("HE", "HE.svs")[:29])
 
 
 def changed(frame, row, **cells):

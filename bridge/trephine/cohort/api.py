@@ -161,7 +161,7 @@ def predict_cohort(
         raise UsageError(f"The margin is a difference of scores, from 0 to 1, not {margin}.")
     out, saved, slides = Path(out), load_model(Path(model)), SlideTable.read(Path(table))
     _keep_inputs([out / "predictions.csv", out / "predictions.json"], table, labels, model)
-    known = None if labels is None else Labels.read(Path(labels), list(slides.rows.index), numeric=saved.clinical)
+    known = None if labels is None else Labels.read(Path(labels), slides, numeric=saved.clinical)
     patients = Patients.join(slides, known)
     if not patients.names:
         raise InputError(f"{slides.path}: the analysis of every slide failed.")
@@ -178,7 +178,7 @@ def predict_cohort(
     if project is not None:
         from trephine.cohort.metadata import write_calls
 
-        write_calls(Path(project), calls)
+        write_calls(Path(project), calls, slides)
     return PredictionResult(calls, out / "predictions.html", notes)
 
 
@@ -188,10 +188,10 @@ def cohort_agreement(
     """Compare each slide's cellularity with `column` of `labels`, and write `agreement.csv`, `.json` and `.html`."""
     out, slides = Path(out), SlideTable.read(Path(table))
     _keep_inputs([out / "agreement.csv"], table, labels)
-    known = Labels.read(Path(labels), list(slides.rows.index), [column])
+    known = Labels.read(Path(labels), slides, [column])
     estimated = one_each(upper_bounds(known.rows[column], known.path), known.path, "slide")
     pairs = pd.DataFrame({"trephine": slides.cellularity(), "pathologist": estimated}).drop(slides.failed).sort_index()
-    notes = slides.failure_notes() + known.notes
+    notes = slides.analysis_notes() + known.notes
     notes += naming("Left out because the pathologist gives no value", pairs.index[pairs["pathologist"].isna()])
     notes += naming("Left out because cellularity could not be measured", pairs.index[pairs["trephine"].isna()])
     pairs = pairs.dropna().rename_axis("slide").assign(difference=lambda rows: rows["trephine"] - rows["pathologist"])

@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
 from trephine.cohort.notes import naming
+from trephine.cohort.slide_table import SlideTable
 from trephine.errors import InputError
 from trephine.slides.open import SLIDE_SUFFIXES, slide_stem
 from trephine.tables import read_table
@@ -42,10 +43,11 @@ class Labels:
 
     @classmethod
     def read(
-        cls, path: Path, slides: Sequence[str], required: Collection[str] = (), numeric: Collection[str] = ()
+        cls, path: Path, table: SlideTable, required: Collection[str] = (), numeric: Collection[str] = ()
     ) -> "Labels":
         """All columns are text, apart from those in `numeric` that hold numbers."""
         rows = read_table(path, required=["slide", *required], text=True, known=numeric, numeric=numeric)
+        slides = list(table.rows.index)
         indexes: list[dict[str, list[str]]] = [defaultdict(list) for _ in _KEYS]
         for slide in slides:
             for key, index in zip(_KEYS, indexes, strict=True):
@@ -67,6 +69,12 @@ class Labels:
                 f"{path}: names none of the table's slides. It has {', '.join(unmatched[:3]) or 'no rows'}, "
                 f"and the table has {', '.join(slides[:3])}."
             )
+        for group in table.namesakes:
+            typed = {rows["slide"][row] for row, slide in matched.items() if slide in group}
+            # A lab writes the file's name, which any of them could be. Only a list of all shows that it knows.
+            if typed and typed != set(group):
+                files = " and ".join(f"{slide} ({table.origins[slide].path})" for slide in group)
+                raise InputError(f"{path}: {min(typed)!r} could mean {files}. Give each a row under that exact name.")
         notes = naming(f"In {path.name} but not in the table", unmatched)
         notes += naming("Matched apart from leading zeros", padded)
         return cls(path, rows.iloc[list(matched)].set_axis(list(matched.values())), notes)

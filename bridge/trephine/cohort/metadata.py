@@ -1,30 +1,34 @@
 """Showing calls in a QuPath project, as metadata of its entries."""
 
-from collections import defaultdict
 from pathlib import Path
 
 from trephine.cohort.calls import Calls
 from trephine.cohort.notes import naming
+from trephine.cohort.slide_table import SlideTable
 from trephine.errors import QuPathError
-from trephine.objects.classes import MEASUREMENT_PREFIX
-from trephine.workspaces.project import open_project
+from trephine.results.names import Known
+from trephine.workspaces.project import ProjectEntry, open_project
 
 
-def write_calls(project: Path, calls: Calls) -> None:
+def write_calls(project: Path, calls: Calls, table: SlideTable) -> None:
     """Raises `QuPathError`, once the others are written, for slides that are not exactly one entry of the project."""
     unwritten = []
     with open_project(project, write=True) as entries:
-        by_name = defaultdict(list)
-        for entry in entries:
-            by_name[entry.name].append(entry)
         for prediction, slides in zip(calls.predictions, calls.slides, strict=True):
             scores = ", ".join(f"{name} {score:.2f}" for name, score in prediction.scores.items())
             for slide in slides:
-                if len(by_name[slide]) != 1:
+                found = _entries_of(slide, table.origins.get(slide), entries)
+                if len(found) == 1:
+                    found[0].set_metadata({"call": prediction.call, "scores": scores})
+                else:
                     unwritten.append(slide)
-                    continue
-                by_name[slide][0].set_metadata(
-                    {f"{MEASUREMENT_PREFIX}call": prediction.call, f"{MEASUREMENT_PREFIX}scores": scores}
-                )
     if unwritten:
-        raise QuPathError(naming(f"{project}: no call was written, as no entry or several have the name", unwritten)[0])
+        raise QuPathError(naming(f"{project}: has no entry, or several, for these slides' calls", unwritten)[0])
+
+
+def _entries_of(slide: str, origin: Known | None, entries: list[ProjectEntry]) -> list[ProjectEntry]:
+    """The name counts only where nothing better is known, since another patient's `HE.svs` has it too."""
+    if origin is None:
+        return [entry for entry in entries if entry.name == slide]
+    analysed = [entry for entry in entries if entry.key == origin.key]
+    return analysed or [entry for entry in entries if entry.path.resolve() == Path(origin.path).resolve()]

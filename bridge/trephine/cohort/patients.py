@@ -34,7 +34,7 @@ class Patients:
     @classmethod
     def join(cls, table: SlideTable, labels: Labels | None) -> "Patients":
         slides = table.rows.index.to_series()
-        notes = table.failure_notes() + (labels.notes if labels else [])
+        notes = table.analysis_notes() + (labels.notes if labels else [])
         found = _column(table, labels, "patient")
         if found is None:
             notes.append("There is no patient column, so slides were taken as independent.")

@@ -1,6 +1,7 @@
 """A table of features with a row per slide: `slides.csv`, or any other with a `slide` column."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ import pandas as pd
 
 from trephine.cohort.notes import naming
 from trephine.errors import InputError
+from trephine.results.names import Known, Names
+from trephine.results.record import decode
 from trephine.tables import as_number, column_key, is_missing, read_table
 from trephine_models.cohort.protocols import PROTOCOLS, Protocol
 from trephine_models.morphometry.columns import BOOKKEEPING, COLUMNS
@@ -31,6 +34,8 @@ class SlideTable:
     path: Path
     rows: pd.DataFrame
     """Indexed by slide, failed ones included."""
+    origins: dict[str, Known]
+    """The file and project entry behind each name, if the table is in its results folder."""
 
     @classmethod
     def read(cls, path: Path) -> "SlideTable":
@@ -44,15 +49,28 @@ class SlideTable:
         if twice := list(rows["slide"][rows["slide"].duplicated()].unique()):
             advice = "Give slides.csv, not rois.csv." if "roi" in rows else "Keep one row for each slide."
             raise InputError(f"{path}: has several rows for {', '.join(twice[:10])}. {advice}")
-        return cls(path, rows.set_index("slide"))
+        names = path.with_name("names.json")
+        origins = decode(names, Names).slides if names.exists() else []
+        return cls(path, rows.set_index("slide"), {known.name: known for known in origins})
+
+    @property
+    def namesakes(self) -> list[list[str]]:
+        """Groups of slides whose files have the same stem, such as `HE` and `HE-2`."""
+        groups = defaultdict(list)
+        for slide in self.rows.index.intersection(list(self.origins)):
+            groups[self.origins[slide].stem.casefold()].append(slide)
+        return [group for group in groups.values() if len(group) > 1]
 
     @property
     def failed(self) -> list[str]:
         status = self.rows.get("status", pd.Series(dtype=str)).str.casefold()
         return list(status.index[status == "failed"])
 
-    def failure_notes(self) -> list[str]:
-        return naming("Left out because their analysis failed", self.failed)
+    def analysis_notes(self) -> list[str]:
+        warnings = self.rows.get("warnings", pd.Series(dtype=str)).drop(self.failed, errors="ignore")
+        return naming("Left out because their analysis failed", self.failed) + naming(
+            f"See the warnings in {self.path.name} for", warnings.index[warnings != ""]
+        )
 
     def provenance(self, slides: Sequence[str]) -> dict[str, str]:
         """The method, model and settings that made these rows, which must be the same for all."""

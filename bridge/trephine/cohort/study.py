@@ -39,7 +39,7 @@ def read_study(table: Path, labels: Path, protocol_name: str, features: str, cli
         )
     protocol, slide_table = PROTOCOLS[protocol_name], SlideTable.read(table)
     named = {column_key(name): name for name in clinical}
-    patients = Patients.join(slide_table, Labels.read(labels, list(slide_table.rows.index), ["diagnosis"], clinical))
+    patients = Patients.join(slide_table, Labels.read(labels, slide_table, ["diagnosis"], clinical))
     diagnoses = patients.diagnoses()
     used = patients.slides(diagnoses.index)
     provenance = slide_table.provenance(used)

@@ -22,7 +22,7 @@ _Value = float | str | None
 class _Class(msgspec.Struct, gc=False):
     name: str | None = None
     names: list[str] | None = None
-    color: list[int] | int | None = None
+    color: list[float] | int | None = None
     colorRGB: int | None = None
 
 
@@ -116,7 +116,7 @@ def _class_of(stated: _Class | str | None) -> tuple[str | None, tuple[int, int, 
     colour = stated.colorRGB if stated.color is None else stated.color
     if isinstance(colour, int):
         return name, (colour >> 16 & 255, colour >> 8 & 255, colour & 255)
-    return name, (colour[0], colour[1], colour[2]) if colour and len(colour) >= 3 else None
+    return name, (int(colour[0]), int(colour[1]), int(colour[2])) if colour and len(colour) >= 3 else None
 
 
 def _measurements(stated: dict[str, _Value] | list[_Measurement] | None) -> dict[str, float]:

@@ -35,6 +35,13 @@ class Shape(msgspec.Struct, gc=False):
 
 def build(shapes: Sequence[Shape | None]) -> list[Geometry | None]:
     """Each shape as a geometry; areas are valid. Raises ValueError with the cause."""
+    try:
+        return _build(shapes)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"its coordinates are not lists of finite numbers that fit its type ({error})") from error
+
+
+def _build(shapes: Sequence[Shape | None]) -> list[Geometry | None]:
     built = np.full(len(shapes), None, object)
     places, rings, counts = [], [], []
     for place, shape in enumerate(shapes):
