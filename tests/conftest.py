@@ -1,4 +1,19 @@
+import os
+
+import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def qupath():
+    """For tests that need the real QuPath. Without one they are skipped, or fail if TREPHINE_REQUIRE_QUPATH=1."""
+    from trephine.errors import QuPathError
+    from trephine.qupath.jvm import installation
+
+    try:
+        return installation()
+    except QuPathError as error:
+        (pytest.fail if os.environ.get("TREPHINE_REQUIRE_QUPATH") == "1" else pytest.skip)(f"NEEDS QUPATH: {error}")

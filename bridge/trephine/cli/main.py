@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trephine.cli import analyze, cohort, leukocytes, simulation, training
+from trephine.cli import analyze, cohort, doctor, leukocytes, qupath, simulation, training
 from trephine.errors import TrephineError, UsageError
 from trephine_models.errors import ModelError
 
@@ -24,6 +24,8 @@ app.command()(training.compare)
 app.command()(simulation.simulate)
 app.add_typer(cohort.app, name="cohort")
 app.add_typer(leukocytes.app, name="leukocytes")
+app.add_typer(qupath.app, name="qupath")
+app.command()(doctor.doctor)
 
 
 def main() -> None:

@@ -30,6 +30,10 @@ def open_inputs(inputs: Inputs, *, write: bool, remap: Mapping[str, str] = {}) -
                 from trephine.workspaces.project import open_project
 
                 found: list[Entry] = list(stack.enter_context(open_project(path, write=write, remap=remap)))
+            elif path.suffix == ".qupath-image":
+                from trephine.workspaces.open_image import OpenImage
+
+                found = [OpenImage.load(path)]
             elif path.is_dir():
                 found = [folder(path).entry(slide) for slide in folder(path).slides]
             else:

@@ -1,0 +1,1 @@
+"""Driving QuPath from Python. Java starts only when something here needs it."""

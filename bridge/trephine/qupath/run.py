@@ -1,0 +1,102 @@
+"""Running a Groovy script over a project, with an outcome for each image."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from trephine.errors import InputError, TrephineError
+from trephine.progress import Progress, silent
+from trephine.qupath import project_file
+from trephine.qupath.image import Image
+from trephine.qupath.jvm import class_loader, java, java_errors
+from trephine.qupath.outcome import Outcome
+from trephine.qupath.scripting import Setting, find_script, script_text
+from trephine.workspaces.project import ProjectEntry, open_project
+
+
+class Script:
+    """A script, compiled once, with the imports that QuPath's script editor gives it."""
+
+    def __init__(self, script: str | Path, settings: Mapping[str, Setting] = {}) -> None:
+        self._path = find_script(script)
+        text = script_text(self._path, settings)
+        with java_errors(self._path, InputError):
+            imports = java("org.codehaus.groovy.control.customizers.ImportCustomizer")()
+            imports.addImports(*(core.getName() for core in java("qupath.lib.scripting.QP").getCoreClasses()))
+            imports.addStaticStars("qupath.lib.scripting.QP")
+            configuration = java("org.codehaus.groovy.control.CompilerConfiguration")()
+            configuration.addCompilationCustomizers(imports)
+            shell = java("groovy.lang.GroovyShell")(class_loader(), configuration)
+            self._compiled = shell.parse(text, "QuPathScript.groovy")
+
+    def run(self, data: Any, project: Any = None, *, quiet: bool = False) -> None:
+        """Run on QuPath's `ImageData`. A script that is not `quiet` prints to stdout."""
+        binding, qp = java("groovy.lang.Binding")(), java("qupath.lib.scripting.QP")
+        binding.setVariable("qupath.script.file", str(self._path))
+        binding.setVariable("args", java("java.lang.String")[0])
+        if quiet:
+            binding.setVariable("out", java("java.io.PrintWriter")(java("java.io.Writer").nullWriter()))
+        self._compiled.setBinding(binding)
+        qp.setBatchProjectAndImage(project, data)
+        try:
+            self._compiled.run()
+        finally:
+            qp.resetBatchProjectAndImage()
+
+
+def run_script(
+    project: Path,
+    script: str | Path,
+    *,
+    settings: Mapping[str, Setting] = {},
+    remap: Mapping[str, str] = {},
+    progress: Progress = silent,
+) -> list[Outcome]:
+    """Run a script on each image, and save what it changed. An image on which it fails stays as it was.
+
+    `script` is a Groovy file, or the name or number of one of Trephine's. `settings` replace the values at its top.
+    """
+    with open_project(project, write=True, remap=remap) as entries:
+        compiled = Script(script, settings)
+        for entry in entries:
+            if not entry.path.exists():
+                progress(f"Missing: {entry.path}", 0, len(entries))
+        outcomes = []
+        for done, entry in enumerate(entries):
+            progress(entry.label, done, len(entries))
+            name = f"{entry.label} (entry {entry.id})"
+            try:
+                _run_on(entry, compiled)
+                outcomes.append(Outcome(name))
+            except TrephineError as error:
+                outcomes.append(Outcome(name, error=str(error).removeprefix(f"{entry}: ")))
+        return outcomes
+
+
+def _run_on(entry: ProjectEntry, script: Script) -> None:
+    # Loaded anew, because a script may save the project, and would undo what was written for earlier images.
+    project = project_file.load(entry.project)
+    listed = next(image for image in project.getImageList() if image.getID() == entry.id)
+    with entry.image_data() as data:
+        server = data.getServer()
+        named = java("qupath.lib.images.servers.ImageServerMetadata$Builder")(server.getMetadata()).name(entry.label)
+        server.setMetadata(named.build())
+        # By this, QuPath finds the entry that an image belongs to.
+        data.setProperty("PROJECT_ENTRY_ID", f"{project.getPath().toAbsolutePath()}::{entry.id}")
+        data.setChanged(False)
+        metadata_before, calibration_before = _metadata(listed), server.getMetadata()
+
+        script.run(data, project)
+
+        if data.isChanged():
+            entry.save(data)
+        metadata = _metadata(listed)
+        changes = {key: metadata.get(key) for key, _ in metadata.items() ^ metadata_before.items()}
+        # A pixel size that the script set is kept in the project file, and not with the objects.
+        builder = None if server.getMetadata() == calibration_before else Image.of_builder(server.getBuilder()).builder
+        if changes or builder:
+            project_file.update_entry(entry.project, entry.id, metadata=changes, builder=builder)
+
+
+def _metadata(listed: Any) -> dict[str, str]:
+    return {str(key): str(value) for key, value in listed.getMetadataMap().items()}
