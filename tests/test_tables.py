@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from trephine import spreadsheets, tables
+from trephine import spreadsheets
 from trephine.errors import InputError
 from trephine.tables import read_table, write_table
 
@@ -46,6 +46,11 @@ def test_csv_as_people_save_it(tmp_path, text):
     pd.testing.assert_frame_equal(found, pd.DataFrame({"slide": ["007", "08"], "age": [1.5, np.nan]}))
 
 
+def test_thousands_that_are_set_off_by_spaces(tmp_path):
+    (tmp_path / "t.csv").write_bytes("slide\tn\tarea\na\t12\u202f345\t1,234\nb\t1 000,5\t2".encode())
+    assert read_table(tmp_path / "t.csv").to_numpy().tolist() == [["a", 12345, 1.234], ["b", 1000.5, 2]]
+
+
 def test_a_workbook_as_it_looks_on_screen(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
@@ -74,6 +79,7 @@ def test_a_workbook_as_it_looks_on_screen(tmp_path):
         ("t.csv", b'slide,n\na,"1,234"\nb,900', "'1,234' may mark decimals or thousands"),
         ("t.csv", b"slide;n\na;1.234\nb;9,5", "may mark decimals or thousands"),
         ("t.csv", b'slide,n\na,"open\nb,2\n', "quot"),
+        ("t.csv", b"slide;n;area\na;1.234;0,5", "'1.234' may mark decimals or thousands"),
         ("t.xlsx", b"slide\na", "not an xlsx workbook"),
         ("t.xls", b"\xd0\xcf", "Save it as .xlsx"),
     ],
@@ -86,11 +92,17 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, name, content, cause):
 
 def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(spreadsheets, "MAX_BYTES", 2**20)
-    monkeypatch.setattr(tables, "MAX_CELLS", 1000)
+    monkeypatch.setattr(spreadsheets, "MAX_CELLS", 1000)
     (tmp_path / "long.csv").write_text("slide,a\n" + "a,1\n" * 600)
     (tmp_path / "large.csv").write_text("slide\n" * 2**18)
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("xl/sharedStrings.xml", " " * 2**21)
-    for name, cause in ("long.csv", "1,000 cells"), ("large.csv", "larger than"), ("packed.xlsx", "unpacks to"):
+    write_table(tmp_path / "long.xlsx", pd.DataFrame({"a": range(1000)}))
+    for name, cause in (
+        ("long.xlsx", "1,000 cells"),
+        ("long.csv", "1,000 cells"),
+        ("large.csv", "larger than"),
+        ("packed.xlsx", "unpacks to"),
+    ):
         with pytest.raises(InputError, match=cause):
             read_table(tmp_path / name)

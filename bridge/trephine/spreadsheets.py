@@ -14,6 +14,8 @@ import pandas as pd
 
 MAX_BYTES = 256 * 2**20
 """Of a CSV file, and of an xlsx file once it is unpacked."""
+MAX_CELLS = 10_000_000
+"""Empty ones included."""
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _QUOTED_NUMBER = re.compile(r'="([^"]*)"')
@@ -42,7 +44,13 @@ def grids(path: Path) -> list[Grid]:
     content = path.read_text(encoding="utf-8-sig")
     if _END in content:
         raise UnicodeError
+    check_cells(content.count("\n") + max(map(content.count, ",;\t")))
     return [Grid(separator, _filled(_csv_rows(content, separator))) for separator in ",;\t"]
+
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise ValueError(f"has more than the limit of {MAX_CELLS:,} cells")
 
 
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -95,12 +103,16 @@ def _sheets(path: Path) -> list[Any]:
 
 
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    count = 0
     try:
         sheet.reset_dimensions()  # Some writers state a wrong extent.
         for number, row in enumerate(sheet.iter_rows(), 1):
+            if (count := count + max(len(row), 1)) > MAX_CELLS:
+                break
             yield number, [_shown(cell.value, cell.number_format or "") for cell in row]
     except Exception as error:
         raise ValueError(f"is a damaged workbook ({error})") from error
+    check_cells(count)
 
 
 def _shown(value: Any, number_format: str) -> str:

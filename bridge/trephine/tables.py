@@ -11,9 +11,7 @@ import pandas as pd
 
 from trephine.errors import InputError
 from trephine.files import replacing
-from trephine.spreadsheets import Grid, grids, write_csv, write_workbook
-
-MAX_CELLS = 10_000_000
+from trephine.spreadsheets import Grid, check_cells, grids, write_csv, write_workbook
 
 TEXT_COLUMNS = frozenset(
     {"slide", "roi", "patient", "image", "label", "diagnosis", "status", "error", "warnings", "method"}
@@ -24,7 +22,8 @@ TEXT_COLUMNS = frozenset(
 _HEADER_WITHIN_ROWS = 30
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"})
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?inf", re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPING_SPACE = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
@@ -56,9 +55,9 @@ def read_table(
         columns = _columns([spellings.get(column_key(name), name) for name in header], _body(header, grid))
         as_text = TEXT_COLUMNS.union(set(columns) - set(numeric) if text is True else text or ())
         typed = {
-            name: pd.Series(cells, dtype=str) if name in as_text else _typed(name, cells, grid.separator == ";")
-            for name, cells in columns.items()
+            name: pd.Series(cells, dtype=str) if name in as_text else _typed(cells) for name, cells in columns.items()
         }
+        _check_decimal_marks({name: columns[name] for name in typed if typed[name].dtype == float}, grid.separator)
     except UnicodeError as error:
         raise InputError(f'{path}: is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from error
     except ValueError as error:
@@ -108,8 +107,7 @@ def _body(header: list[str], grid: Grid) -> list[list[str]]:
             )
         if row != header:  # Tables that were pasted together repeat it.
             rows.append(row)
-        if len(rows) * len(header) > MAX_CELLS:
-            raise ValueError(f"has more than the limit of {MAX_CELLS:,} cells")
+        check_cells(len(rows) * len(header))
     return rows
 
 
@@ -127,11 +125,11 @@ def is_missing(cell: str) -> bool:
 
 def as_number(cell: str) -> float | None:
     """The number in a cell, with a point or a comma as its decimal mark, else None."""
-    plain = cell.replace("−", "-").replace(",", ".")
+    plain = _GROUPING_SPACE.sub("", cell).replace("−", "-").replace(",", ".")
     return float(plain) if _NUMBER.fullmatch(plain) else None
 
 
-def _typed(name: str, cells: list[str], decimal_comma: bool) -> pd.Series:
+def _typed(cells: list[str]) -> pd.Series:
     stated = {cell for cell in cells if not is_missing(cell)}
     if stated and {cell.casefold() for cell in stated} <= {"true", "false"}:
         flags = pd.Series([{"true": True, "false": False}.get(cell.casefold()) for cell in cells], dtype="boolean")
@@ -139,13 +137,22 @@ def _typed(name: str, cells: list[str], decimal_comma: bool) -> pd.Series:
     numbers = {cell: as_number(cell) for cell in stated}
     if None in numbers.values() or any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in stated):
         return pd.Series(cells, dtype=str)
-    commas = [cell for cell in cells if "," in cell]
-    if commas and (
-        any("." in cell for cell in stated) or (not decimal_comma and all(map(_THOUSANDS.fullmatch, commas)))
-    ):
-        raise ValueError(
-            f"in column {name!r}, the comma of {commas[0]!r} may mark decimals or thousands. "
-            "Save the numbers with one decimal mark and no thousands separator"
-        )
     values = pd.Series([numbers.get(cell) for cell in cells], dtype=float)
     return values.astype(int) if cells and all(cell.lstrip("+-").isdigit() for cell in cells) else values
+
+
+def _check_decimal_marks(columns: dict[str, list[str]], separator: str | None) -> None:
+    """Refuse a number like 1,234 or 1.234 unless the rest of the table shows that its mark is a decimal one."""
+    marks = {
+        name: {mark for cell in cells for mark in ".," if mark in cell and not _THOUSANDS.fullmatch(cell)}
+        for name, cells in columns.items()
+    }
+    # Semicolons separate cells where the comma is the decimal mark.
+    in_table = set().union(*marks.values()) or {".", *("," if separator == ";" else "")}
+    for name, cells in columns.items():
+        for cell in filter(_THOUSANDS.fullmatch, cells):
+            if cell[-4] not in (marks[name] or in_table):
+                raise ValueError(
+                    f"in column {name!r}, the {cell[-4]!r} of {cell!r} may mark decimals or thousands. "
+                    "Save the numbers with one decimal mark and no thousands separator"
+                )

@@ -115,6 +115,7 @@ def changed(frame, row, **cells):
         (lambda t, y: (t, changed(y, 29, slide="S000.svs")), r"conflicting .* slide S000 \(ET and PV\)"),
         (lambda t, y: (t, y.assign(patient=[*range(29), 0])), r"conflicting .* patient 0 \(ET and PV\)"),
         (lambda t, y: (t, changed(y, 3, diagnosis="EY")), r"5 folds need 5 .* 'EY' has 1 \(S003\)"),
+        (lambda t, y: (changed(t, 1, roi_area_mm2=""), y.assign(patient=[1, *range(1, 30)])), "S001 needs a roi_area"),
         (lambda t, y: (t, y.assign(diagnosis="ET")), "two diagnoses or more"),
         (lambda t, y: (t, y.assign(diagnosis="")), "two diagnoses or more"),
         (lambda t, y: (t, y.assign(slide="x" + y["slide"])), "names none of the table's slides"),

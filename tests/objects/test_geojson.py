@@ -21,6 +21,7 @@ GEOMETRY = mapping(SQUARE)
 FEATURE = {"type": "Feature", "geometry": GEOMETRY}
 COLLECTION = json.dumps({"type": "FeatureCollection", "features": [FEATURE, FEATURE]})
 EIGHT = [[0, 0], [10, 10], [10, 0], [0, 10], [0, 0]]
+STAR = [[999 * math.cos(3 * step), 999 * math.sin(3 * step)] for step in range(3000)]
 
 
 @pytest.fixture
@@ -132,6 +133,7 @@ def polygon(vertex):
         ({"type": "FeatureCollection"}, "list of `features`"),
         ({"type": "Circle", "coordinates": [1, 2]}, "'Circle' is not"),
         (polygon([math.nan, 1]), "object 2"),
+        pytest.param({"type": "Polygon", "coordinates": [STAR]}, "crosses itself more than", id="scribble"),
         (polygon([1]), "object 2.*fewer than two"),
         (polygon([1e300, 1]), "object 2.*beyond the limit"),
         pytest.param('{"a":' * 100 + "1" + "}" * 100, "nested more than 64", id="deep objects"),

@@ -66,7 +66,7 @@ class Patients:
         """Patients by features."""
         slides = self.slides(patients)
         columns = pd.DataFrame({name: self.table.numbers(name)[slides] for name in measured}, index=slides)
-        values = combine_slides(columns, self.of_slide[slides], self.table.areas(slides))
+        values = combine_slides(columns, self.of_slide[slides], self.table.areas(self.of_slide[slides]))
         for name in clinical:
             if column_key(name) in (*BOOKKEEPING, *_PATIENT_COLUMNS, "diagnosis"):
                 raise InputError(f"{self.table.path}: {name} describes the run or the answer, and cannot be a feature.")

@@ -106,11 +106,14 @@ class SlideTable:
             raise InputError(f"{self.path}: cellularity is from 0 to 1, but {wrong.index[0]} has {wrong.iloc[0]}.")
         return values
 
-    def areas(self, slides: Sequence[str]) -> pd.Series:
-        """The weights with which a patient's slides are combined: equal, unless all have an area."""
-        if "roi_area_mm2" in self.rows and ((areas := self.numbers("roi_area_mm2")[list(slides)]) > 0).all():
-            return areas
-        return pd.Series(1.0, index=list(slides))
+    def areas(self, patients: pd.Series) -> pd.Series:
+        """The weights with which the slides in the index are combined for their patients; equal without the column."""
+        if "roi_area_mm2" not in self.rows:
+            return pd.Series(1.0, patients.index)
+        areas = self.numbers("roi_area_mm2")[patients.index].where(patients.duplicated(keep=False), 1.0)
+        if lacking := list(areas.index[~(areas > 0)]):
+            raise InputError(f"{self.path}: {_some(lacking)} needs a roi_area_mm2 to be combined with other slides.")
+        return areas
 
     def numbers(self, name: str) -> pd.Series:
         return numbers_of(self.rows[name], self.path)
@@ -123,7 +126,7 @@ class SlideTable:
             present = [name for name in protocol.features if name in columns]
             return present, naming("The table lacks these features of the paper", missing)
         notes = [] if choice == "all" else ["The table lacks the paper's features, so its numeric columns are used."]
-        numeric = [name for name in columns if _mostly_numbers(self.rows[name])]
+        numeric = [name for name in columns if _is_feature(self.rows[name])]
         ours = all(name in self.rows for one in PROTOCOLS.values() for name in one.features)
         chosen = [
             name for name in numeric if name in COLUMNS or not (ours or _NEVER_A_FEATURE.fullmatch(column_key(name)))
@@ -136,10 +139,12 @@ def _some(slides: list[str]) -> str:
     return ", ".join(slides[:3]) + (f" and {len(slides) - 3} more" if len(slides) > 3 else "")
 
 
-def _mostly_numbers(column: pd.Series) -> bool:
+def _is_feature(column: pd.Series) -> bool:
     """A feature with a typing error in it is still a feature, so that the error is reported."""
     if pd.api.types.is_numeric_dtype(column):
         return bool(column.notna().any())
+    if column.name in COLUMNS:
+        return True
     stated = [cell for cell in column if not is_missing(cell)]
     return sum(as_number(cell) is not None for cell in stated) > len(stated) / 2 and not any(
         re.fullmatch(r"0\d+", cell) for cell in stated

@@ -13,7 +13,7 @@ from trephine.files import replacing
 from trephine.objects.decoding import decode
 from trephine.objects.encoding import NothingToDrawError, encode_feature
 from trephine.objects.feature import Feature
-from trephine.objects.splitting import MAX_NESTING, Splitter
+from trephine.objects.splitting import MAX_NESTING, Splitter, check_length
 
 __all__ = ["encode_feature", "read_features", "write_features"]
 
@@ -28,10 +28,11 @@ def read_features(path: Path | str) -> Iterator[Feature]:
     """
     path = Path(path)
     try:
+        check_length(path.stat().st_size)
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
             done = 0
-            for texts in Splitter(stream.read, path.stat().st_size):
+            for texts in Splitter(stream.read, file.tell):
                 yield from _decode_batch(texts, done)
                 done += len(texts)
     except _BAD_CONTENT as error:

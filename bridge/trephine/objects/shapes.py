@@ -11,6 +11,8 @@ from shapely import Geometry
 from trephine.objects.geometry import valid_for_qupath
 
 MAX_COORDINATE = 1e9
+MAX_CROSSINGS = 100_000
+"""Repair takes time and memory for each place where an outline crosses itself."""
 
 _NUMBERS = msgspec.json.Decoder(list[float])
 _PATH = msgspec.json.Decoder(list[list[float]])
@@ -63,7 +65,7 @@ def _build(shapes: Sequence[Shape | None]) -> list[Geometry | None]:
         vertices = _checked(np.fromiter(flat, np.float64, len(flat)).reshape(-1, 2))
         polygons = shapely.polygons(shapely.linearrings(vertices, indices=np.repeat(np.arange(len(counts)), counts)))
         for invalid in np.flatnonzero(~shapely.is_valid(polygons)):
-            polygons[invalid] = valid_for_qupath(polygons[invalid])
+            polygons[invalid] = _repaired(polygons[invalid])
         built[places] = polygons
     return list(built)
 
@@ -85,12 +87,24 @@ def _geometry(shape: Shape) -> Geometry:
             return shapely.MultiLineString([_line(path) for path in _PATHS.decode(text) if path])
         case "GeometryCollection":
             parts = shapely.GeometryCollection([_geometry(part) for part in shape.geometries])
-            return valid_for_qupath(parts) if parts.area else parts
+            return _repaired(parts) if parts.area else parts
     raise ValueError(f"{shape.type!r} is not a GeoJSON geometry")
 
 
 def _valid(area: Geometry) -> Geometry:
-    return area if area.is_valid else valid_for_qupath(area)
+    return area if area.is_valid else _repaired(area)
+
+
+def _repaired(area: Geometry) -> Geometry:
+    if shapely.get_num_coordinates(area) ** 2 / 2 > MAX_CROSSINGS:
+        vertices, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(area)), return_index=True)
+        edges = shapely.linestrings(np.stack([vertices[:-1], vertices[1:]], axis=1)[ring[:-1] == ring[1:]])
+        tree, crossings = shapely.STRtree(edges), 0
+        for start in range(0, len(edges), 16):  # A few at a time, to stop early.
+            crossings += tree.query(edges[start : start + 16], "crosses").shape[1]
+            if crossings > 2 * MAX_CROSSINGS:  # Each is found from both of its edges.
+                raise ValueError(f"its outline crosses itself more than {MAX_CROSSINGS:,} times, which is the limit")
+    return valid_for_qupath(area)
 
 
 def _polygon(rings: list[list[list[float]]]) -> shapely.Polygon:

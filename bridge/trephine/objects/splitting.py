@@ -11,8 +11,8 @@ MAX_BYTES = 8 * 2**30
 MAX_OBJECT_BYTES = 128 * 2**20
 MAX_OBJECT_VERTICES = 2_000_000
 MAX_NESTING = 64
-MAX_GZIP_EXPANSION = 100
-"""Beyond the first `MAX_OBJECT_BYTES`. Indented GeoJSON, which packs best, expands about 20 times."""
+MAX_GZIP_EXPANSION = 200
+"""Of the bytes read so far, so that a refusal comes early."""
 
 _CHUNK_BYTES = 2**20
 _LIST = re.compile(rb"\s*\[")
@@ -23,11 +23,11 @@ _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 class Splitter:
     """Yields batches of a file's objects as JSON text. Raises ValueError with the cause.
 
-    `read` returns up to so many bytes, and `stored_bytes` is the file's size on disk.
+    `read` returns up to so many bytes, and `position` is how far that has got in the file on disk.
     """
 
-    def __init__(self, read: Callable[[int], bytes], stored_bytes: int) -> None:
-        self._read, self._stored_bytes = read, stored_bytes
+    def __init__(self, read: Callable[[int], bytes], position: Callable[[], int]) -> None:
+        self._read, self._position = read, position
         self._text = b""
         self._total = 0
 
@@ -55,9 +55,8 @@ class Splitter:
         more = self._read(min(max(_CHUNK_BYTES, len(self._text)), MAX_OBJECT_BYTES + 1 - len(self._text)))
         self._text += more
         self._total += len(more)
-        if max(self._total, self._stored_bytes) > MAX_BYTES:
-            raise ValueError(f"is larger than the limit of {MAX_BYTES // 2**30} GiB")
-        if self._total > MAX_OBJECT_BYTES + MAX_GZIP_EXPANSION * self._stored_bytes:
+        check_length(self._total)
+        if self._total > _CHUNK_BYTES + MAX_GZIP_EXPANSION * self._position():
             raise ValueError(f"expands more than {MAX_GZIP_EXPANSION} times, which is the limit for gzip")
         return bool(more)
 
@@ -87,6 +86,11 @@ class Splitter:
             yield batch
             if len(batch) < len(ends) or not self._extend():
                 return
+
+
+def check_length(length: int) -> None:
+    if length > MAX_BYTES:
+        raise ValueError(f"is larger than the limit of {MAX_BYTES // 2**30} GiB")
 
 
 def _is_json(text: bytes) -> bool:

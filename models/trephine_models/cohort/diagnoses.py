@@ -11,7 +11,7 @@ from trephine_models.cohort.model import INDETERMINATE, Prediction
 
 def diagnosis_key(text: str) -> str:
     """The same for `pre-PMF`, `Pre PMF` and `prePMF`. A final sign counts, as in `Ph-` and `Ph+`."""
-    plain = re.sub(r"[‐-―−]", "-", unicodedata.normalize("NFKC", text).casefold().strip())  # noqa: RUF001
+    plain = re.sub(r"[‐-―−]", "-", unicodedata.normalize("NFKC", text).casefold().strip(" ."))  # noqa: RUF001
     return re.sub(r"[\s_,-]+(?=\w)", "", plain)
 
 
