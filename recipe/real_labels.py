@@ -1,7 +1,8 @@
 """Labels for the public images, at 0.5 µm/px.
 
 The nucleus dots of the marrow fields are those of Kainz et al. Everything else is model-labelled: megakaryocyte
-outlines are in `megakaryocytes.json`, and the rest comes from the thresholds here, which were checked on overlays.
+outlines are in `megakaryocytes.json`, frayed and fibrous parts without fat are in `not_fat.json`, and the rest comes
+from the thresholds here, which were checked on overlays.
 Whatever a threshold cannot settle is left unlabelled.
 """
 
@@ -19,6 +20,7 @@ from trephine_models.stains import WHITE, Floats, Rgb, optical_density
 
 PIXEL_UM = 0.5
 MEGAKARYOCYTES = json.loads(Path(__file__).with_name("megakaryocytes.json").read_text())
+NOT_FAT = json.loads(Path(__file__).with_name("not_fat.json").read_text())
 SLIDE_PIXEL_UM = {"fatty-core-40x": 0.2528, "bone-and-fat-20x": 0.5}
 
 
@@ -85,7 +87,7 @@ def _split(spaces: Mask, depth: Floats) -> Instances:
     return flooded.astype(np.int32)
 
 
-def _adipocytes(empty: Mask, speck_um2: float) -> tuple[Instances, Mask]:
+def _adipocytes(empty: Mask, speck_um2: float, min_circularity: float = 0) -> tuple[Instances, Mask]:
     """Rounded, walled spaces; and the wide spaces that are surely not fat."""
     _, parts, sizes, _ = cv2.connectedComponentsWithStats((~empty).astype(np.uint8))
     spaces = _morph(empty | (sizes[:, cv2.CC_STAT_AREA] * PIXEL_UM**2 < speck_um2)[parts], cv2.MORPH_OPEN, 3.5)
@@ -104,6 +106,7 @@ def _adipocytes(empty: Mask, speck_um2: float) -> tuple[Instances, Mask]:
             (100 if cut.any() else 300) < area * PIXEL_UM**2 < 15000
             and area > 0.85 * cv2.contourArea(cv2.convexHull(outline))
             and (cut.any() or area > 0.33 * np.pi * radius**2)
+            and (cut.any() or 4 * np.pi * area > min_circularity * cv2.arcLength(outline, True) ** 2)
             and np.mean((depth[y, x] < 1.5) | cut) > 0.68
         ):
             fat[window][ndimage.binary_fill_holes(part)] = number
@@ -154,7 +157,8 @@ def field_labels(path: Path) -> tuple[Rgb, Labels]:
     return pixels, Labels(cells, megakaryocytes, adipocytes, nuclei | mk_nuclei, bone, dots, known)
 
 
-def slide_labels(path: Path) -> tuple[Rgb, Labels]:
+def slide_labels(path: Path, *, strict: bool) -> tuple[Rgb, Labels]:
+    """With `strict`, fewer spaces are fat, and narrow and frayed ones are labelled as not fat."""
     pixel_um, has_bone = SLIDE_PIXEL_UM[path.stem], path.stem.startswith("bone")
     pixels = _read(path, pixel_um)
     dark, green, blue = (np.asarray(channel, np.float32) for channel in cv2.split(optical_density(pixels)))
@@ -183,8 +187,14 @@ def slide_labels(path: Path) -> tuple[Rgb, Labels]:
 
     fine = _blur(green, 0.5)
     empty = (fine < 0.055) & (_ridges(green) < 0.014)
-    adipocytes, glass = _adipocytes(empty, 25)
-    unsure_fat = _morph(_morph(fine < 0.06, cv2.MORPH_OPEN, 3) & (adipocytes == 0), cv2.MORPH_OPEN, 2) & ~glass
+    adipocytes, not_fat = _adipocytes(empty, 25, min_circularity=0.58 if strict else 0)
+    frayed = np.zeros(dark.shape, np.uint8)
+    for outline in NOT_FAT.get(path.stem, []) if strict else []:
+        cv2.fillPoly(frayed, [np.rint(np.array(outline) * pixel_um / PIXEL_UM).astype(np.int32)], (1,))
+    adipocytes[np.isin(adipocytes, np.unique(adipocytes[frayed > 0]))] = 0
+    pale = (fine < 0.06) & (adipocytes == 0)
+    wide = pale & (_distance_um(_morph(pale, cv2.MORPH_OPEN, 7)) < 5) if strict else _morph(pale, cv2.MORPH_OPEN, 3)
+    unsure_fat = wide & ~not_fat & (frayed == 0)
     cells = (to_dot < 5.5) & ~_morph(empty, cv2.MORPH_OPEN, 1.5) & ~elsewhere
 
     doubt = (to_doubt < 3.5) & (to_doubt < to_dot) | maybe_bone

@@ -4,6 +4,7 @@ Each stage starts from the one before and leaves WORK/<stage>.safetensors. A run
 """
 
 import argparse
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from real_labels import SLIDE_PIXEL_UM, field_labels, slide_labels
 
 from trephine.files import write_file
 from trephine_models.cmlcgan.generator import Generator
+from trephine_models.cmlcgan.inference import Network
 from trephine_models.cmlcgan.presets import PRESETS
 from trephine_models.cmlcgan.weights import Weights, load_weights
-from trephine_models.simulator.marrow import Marrow, simulate_section
 from trephine_models.training.batches import Batches, Source
+from trephine_models.training.fine_tuning import simulated_sample
 from trephine_models.training.loop import Schedule, Trainer
 from trephine_models.training.pasting import megakaryocyte_cuttings
 from trephine_models.training.samples import Sample, make_sample
@@ -34,44 +36,72 @@ class Stage:
     name: str
     schedule: Schedule
     hold_out: bool
+    """Such a stage also has plainer data: smaller crops, no pasted tears and lenient labels of fat."""
 
 
 STAGES = (
-    # Ten times the paper's rate, and no adversary yet: at its rate, two cores would need a day.
+    # Fifteen times the paper's rate, and no adversary yet: at its rate, two cores would need a day.
     Stage("first", Schedule(4000, learning_rate=3e-3, adversary=False), hold_out=True),
+    Stage("second", Schedule(4000, learning_rate=2e-3, adversary=False), hold_out=False),
+    Stage("adversarial", Schedule(500), hold_out=False),
 )
 
 
-def cached(path: Path, labelled: Path) -> Sample:
-    if not path.exists():
-        sample = make_sample(*(slide_labels if labelled.stem in SLIDE_PIXEL_UM else field_labels)(labelled), PRESET)
-        np.savez(path, pixels=sample.pixels, maps=sample.maps)
-    return Sample(**np.load(path))
+def real_sample(path: Path, work: Path, stage: Stage) -> Sample:
+    cache = work / f"{path.stem}{'' if stage.hold_out else '-strict'}.npz"
+    if not cache.exists():
+        labelled = slide_labels(path, strict=not stage.hold_out) if path.stem in SLIDE_PIXEL_UM else field_labels(path)
+        sample = make_sample(*labelled, PRESET)
+        np.savez(cache, pixels=sample.pixels, maps=sample.maps)
+    return Sample(**np.load(cache))
 
 
-def simulated(seed: int) -> Sample:
-    section = simulate_section(Marrow.random(np.random.default_rng(seed)), (640, 640), PRESET.pixel_size_um, seed)
-    return make_sample(section.pixels, section.labels, PRESET)
+def mistakes(weights: Weights, slides: list[Sample]) -> list[Sample]:
+    """The places on the slides that an earlier stage takes for a megakaryocyte or for bone."""
+    network, found, side = Network.load(weights, cores=1), [], 768
+    for slide in slides:
+        for top, left in itertools.product(*(range(0, extent - 96, side) for extent in slide.maps.shape[:2])):
+            tile = slide.part(left, top, left + side, top + side)
+            maps = network.predict(tile.pixels)
+            for name, least_px in ("megakaryocyte", 30), ("bone", 300):
+                channel = PRESET.maps.index(name)
+                wrong = (maps[name] > 60) & (tile.targets[..., channel] == 0) & (tile.known[..., channel] == 255)
+                _, _, stats, centres = cv2.connectedComponentsWithStats(wrong.astype(np.uint8))
+                for x, y in (centres[1:][stats[1:, cv2.CC_STAT_AREA] > least_px] + np.array([left, top])).astype(int):
+                    found.append(slide.part(x - 80, y - 80, x + 80, y + 80))
+    return found
 
 
-def batches(data: Path, work: Path, stage: Stage, seed: int) -> Batches:
+def batches(data: Path, work: Path, stage: Stage, seed: int, earlier: Weights | None) -> Batches:
     paths = sorted(data.glob("marrow-fields/*.tif"))
     paths = [path for path in paths if not (stage.hold_out and path.stem.split("_")[1] in HELD_OUT_PATIENTS)]
-    fields = [cached(work / f"{path.stem}.npz", path) for path in paths]
-    core, femur = (cached(work / f"{name}.npz", data / "slides" / f"{name}.tif") for name in SLIDE_PIXEL_UM)
+    fields = [real_sample(path, work, stage) for path in paths]
+    core, femur = (real_sample(data / "slides" / f"{name}.tif", work, stage) for name in SLIDE_PIXEL_UM)
     if stage.hold_out:
         core, femur = (s.part(int(s.maps.shape[1] * HELD_OUT_SHARE), 0, *s.maps.shape[1::-1]) for s in (core, femur))
-    drawn = [simulated(1000 * seed + index) for index in range(SIMULATED_SECTIONS)]
+    drawn = [simulated_sample(PRESET, 1000 * seed + index) for index in range(SIMULATED_SECTIONS)]
     real_cells = [cutting for sample in (*fields, core) for cutting in megakaryocyte_cuttings(sample, PRESET)]
     drawn_cells = [cutting for sample in drawn for cutting in megakaryocyte_cuttings(sample, PRESET)]
+    tears, size, crop_um = (0.0, 8, 128) if stage.hold_out else (0.13, 6, 160)
     sources = [
-        Source(fields, PRESET, weight=4, focus={"megakaryocyte": 0.12}, paste_chance=0.45, bone_chance=0.08),
+        Source(
+            fields,
+            PRESET,
+            weight=4,
+            focus={"megakaryocyte": 0.12},
+            paste_chance=0.45,
+            bone_chance=0.08,
+            tear_chance=tears,
+        ),
         Source([core], PRESET, weight=1, focus={"cell": 0.5, "adipocyte": 0.3}, paste_chance=0.25),
         Source([femur], PRESET, weight=1.2, focus={"cell": 0.25, "adipocyte": 0.15, "bone": 0.15}, paste_chance=0.1),
-        Source(drawn, PRESET, weight=1.8, focus={"megakaryocyte": 0.3}, paste_chance=0.1),
+        Source(drawn, PRESET, weight=1.8, focus={"megakaryocyte": 0.3}, paste_chance=0.1, tear_chance=tears),
     ]
+    if earlier and (hard := mistakes(earlier, [core, femur])):
+        sources.append(Source(hard, PRESET, weight=0.4))
     cuttings = real_cells * (3 * len(drawn_cells) // 2 // len(real_cells)) + drawn_cells
-    return Batches(sources, PRESET, seed, cuttings=cuttings, bone=Source([femur], PRESET, focus={"bone": 1}))
+    bone = Source([femur], PRESET, focus={"bone": 1})
+    return Batches(sources, PRESET, seed, size, crop_um, cuttings, bone)
 
 
 def main() -> None:
@@ -90,7 +120,7 @@ def main() -> None:
             trainer, recent = Trainer(generator, PRESET, stage.schedule), []
             if checkpoint.exists():
                 trainer.resume(checkpoint.read_bytes())
-            for loss in trainer.run(batches(options.data, options.work, stage, seed)):
+            for loss in trainer.run(batches(options.data, options.work, stage, seed, weights)):
                 recent.append(loss)
                 if trainer.step % 100 == 0:
                     write_file(checkpoint, trainer.checkpoint())

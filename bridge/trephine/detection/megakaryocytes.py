@@ -12,7 +12,7 @@ from trephine.detection.tiles import Tile
 from trephine.objects import classes
 from trephine.objects.batch import Batch, Geometries
 from trephine.objects.geometry import valid_for_qupath
-from trephine.objects.raster import smoothed
+from trephine.objects.raster import rounded
 from trephine.settings import Settings
 from trephine_models.cmlcgan.inference import LIKELY, Maps
 
@@ -48,7 +48,7 @@ def complete_megakaryocytes(
     confidence = np.round(totals / np.maximum(counts, 1), 3)
     kept, nuclei = confidence >= settings.mk_min_confidence, np.full(len(outlines), None)
     if pieces := [one.lobes for one in evidence if one.lobes]:
-        lobes = smoothed(np.concatenate([*(p.whole for p in pieces), join_pieces([p.at_seam for p in pieces])]))
+        lobes = rounded(np.concatenate([*(p.whole for p in pieces), join_pieces([p.at_seam for p in pieces])]))
         lobes = lobes[shapely.area(lobes) * pixel_um**2 >= MIN_LOBE_UM2]
         near = shapely.STRtree(lobes)
         for index in np.flatnonzero(kept):

@@ -6,7 +6,7 @@ from shapely import Geometry
 
 from trephine.objects import classes
 from trephine.objects.batch import Geometries
-from trephine.objects.raster import mask_of, polygons_of, smoothed
+from trephine.objects.raster import mask_of, polygons_of, rounded, smoothed
 from trephine.settings import Settings
 from trephine_models.instances.regions import split_at_necks
 from trephine_models.morphometry.shapes import circularity
@@ -37,7 +37,7 @@ def shape_objects(kind: str, polygons: Geometries, pixel_um: float, settings: Se
         joined &= areas < 5 * high
         parts = [_split(polygon, MIN_PART_RADIUS_UM[kind] / pixel_um) for polygon in polygons[joined]]
         polygons = np.concatenate([polygons[~joined], *parts])
-    polygons = smoothed(polygons)
+    polygons = rounded(polygons) if kind == classes.MEGAKARYOCYTE else smoothed(polygons)
     areas = shapely.area(polygons)
     kept = (areas >= low) & (areas <= high)
     if kind == classes.ADIPOCYTE:

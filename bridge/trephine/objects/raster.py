@@ -37,6 +37,22 @@ def smoothed(polygons: NDArray[np.object_]) -> NDArray[np.object_]:
     return shapely.buffer(plain, 0.5, join_style="mitre", mitre_limit=1.3)
 
 
+def rounded(polygons: NDArray[np.object_]) -> NDArray[np.object_]:
+    """As `smoothed`, but with curves, for shapes whose perimeter is measured."""
+
+    def eased(ring: Geometry) -> NDArray[np.float64]:
+        points = shapely.get_coordinates(ring)[:-1]
+        for _ in range(2):
+            points = (2 * points + np.roll(points, 1, axis=0) + np.roll(points, -1, axis=0)) / 4
+        return points
+
+    shapes = np.empty(len(polygons), object)
+    for index, polygon in enumerate(shapely.segmentize(polygons, 1.42)):
+        shell, *holes = map(eased, shapely.get_rings(polygon))
+        shapes[index] = shapely.make_valid(shapely.Polygon(shell, holes), method="structure", keep_collapsed=False)
+    return shapely.simplify(shapely.normalize(shapely.buffer(shapes, 0.56, quad_segs=2)), 0.12)
+
+
 def _rings(areas: Geometry | Sequence[Geometry] | NDArray[np.object_]) -> list[NDArray[np.int32]]:
     """In the fixed-point form that OpenCV draws."""
     rings = shapely.get_rings(shapely.get_parts(areas))

@@ -11,16 +11,18 @@ from trephine.errors import SlideError
 from trephine.regions.overview import Overview
 from trephine_models.stains import optical_density
 
-MIN_PINKNESS = 3
-"""Grey levels by which red and blue exceed green. The walls of packed fat reach this; glass and grey dust do not."""
-BRIDGE_UM, THINNEST_UM = 90, 70
+STAINED_PINKNESS, FAINT_PINKNESS, FAINT_RIDGE = 4, 1, 3
+"""In grey levels. Pinkness is how far red and blue exceed green; a ridge is darker than what lies on both sides.
+The walls of packed fat are faint ridges. They count near stained tissue, as dust on glass does not."""
+WALL_REACH_UM, BRIDGE_UM, THINNEST_UM = 400, 70, 60
 MAX_HOLE_UM2, MIN_PIECE_UM2 = 25_000, 50_000
 
 
 def detect_tissue(overview: Overview) -> list[Geometry]:
     """Each piece of tissue. Fat is as white as glass, so gaps of up to an adipocyte's size count as tissue."""
-    pinkness = cv2.transform(overview.balanced(overview.pixels), np.array([[0.5, -1, 0.5]]))
-    mask = (pinkness >= MIN_PINKNESS).view(np.uint8)
+    pixels = overview.balanced(overview.pixels)
+    pinkness = cv2.transform(pixels, np.array([[0.5, -1, 0.5]]))
+    ridges = cv2.morphologyEx(cv2.extractChannel(pixels, 1), cv2.MORPH_BLACKHAT, np.ones((3, 3), np.uint8))
 
     def disc(across_um: float) -> cv2.typing.MatLike:
         return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(across_um / overview.pixel_um) | 1,) * 2)
@@ -31,10 +33,13 @@ def detect_tissue(overview: Overview) -> list[Geometry]:
         large[0] = False
         return large.view(np.uint8)[numbers]
 
-    mask = without_small(mask, 400)
-    closed = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disc(BRIDGE_UM))
+    stained = without_small((pinkness >= STAINED_PINKNESS).view(np.uint8), 400)
+    near = cv2.dilate(stained, np.ones((round(2 * WALL_REACH_UM / overview.pixel_um) | 1,) * 2, np.uint8))
+    walls = ((pinkness >= FAINT_PINKNESS) & (ridges >= FAINT_RIDGE)).view(np.uint8) & near
+    closed = cv2.morphologyEx(without_small(stained | walls, 400), cv2.MORPH_CLOSE, disc(BRIDGE_UM))
     filled = 1 - without_small(1 - closed, MAX_HOLE_UM2)
     tissue = without_small(cv2.morphologyEx(filled, cv2.MORPH_OPEN, disc(THINNEST_UM)), MIN_PIECE_UM2).view(bool)
+    tissue = cv2.medianBlur(tissue.view(np.uint8), 5).view(bool)
     pieces = overview.outlines(tissue if overview.scanned is None else tissue & overview.scanned)
     return sorted(pieces, key=lambda piece: -piece.area)
 

@@ -2,8 +2,10 @@
 
 import sys
 import threading
+from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from trephine_models.cmlcgan.architecture import BATCH_NORM_EPSILON, IMAGE, Step, generator_steps
@@ -18,13 +20,22 @@ try:
 finally:
     del sys.modules["openvino.tools.ovc"]
 
+_Parts = list[Any]
+"""Nodes whose channels together are one step's output. Really joining them would take a third of the time."""
 
-def _node(step: Step, inputs: list[Any], tensors: dict[str, Floats]) -> Any:
-    def convolved(kernel: Floats, bias: Floats, stride: int) -> Any:
-        padding = [step.padding] * 2
-        node = ops.convolution(inputs[0], ops.constant(kernel), [stride] * 2, padding, padding, [1, 1])
-        return ops.add(node, ops.constant(bias.reshape(1, -1, 1, 1)))
 
+def _convolved(step: Step, parts: _Parts, kernel: Floats, bias: Floats, stride: int) -> Any:
+    total, first, padding = None, 0, [step.padding] * 2
+    for part in parts:
+        channels = part.get_partial_shape()[1].get_length()
+        own = ops.constant(np.ascontiguousarray(kernel[:, first : first + channels]))
+        node = ops.convolution(part, own, [stride] * 2, padding, padding, [1, 1])
+        total = ops.add(node, ops.constant(bias.reshape(1, -1, 1, 1)) if total is None else total)
+        first += channels
+    return total
+
+
+def _build(step: Step, parts: _Parts, tensors: dict[str, Floats]) -> _Parts:
     def tensor(name: str) -> Floats:
         return tensors[f"{step.name}.{name}"]
 
@@ -32,17 +43,21 @@ def _node(step: Step, inputs: list[Any], tensors: dict[str, Floats]) -> Any:
         case "convolve":
             gain = tensor("1.weight") / np.sqrt(tensor("1.running_var") + np.float32(BATCH_NORM_EPSILON))
             bias = tensor("1.bias") - gain * tensor("1.running_mean")
-            return ops.relu(convolved(tensor("0.weight") * gain[:, None, None, None], bias, step.stride))
+            nodes = [
+                ops.relu(_convolved(step, parts, tensor("0.weight") * gain[:, None, None, None], bias, step.stride))
+            ]
         case "head":
-            probabilities = ops.sigmoid(convolved(tensor("0.weight"), tensor("0.bias"), 1))
-            levels = ops.multiply(probabilities, np.float32(255))
-            return ops.convert(ops.add(levels, np.float32(0.5)), "u8")
+            # With the maps as the innermost axis, unfolding moves runs of bytes and not single ones.
+            order = np.arange(step.channels).reshape(-1, step.stride**2).T.ravel()
+            logits = _convolved(step, parts, tensor("0.weight")[order], tensor("0.bias")[order], 1)
+            nodes = [ops.transpose(ops.sigmoid(logits), np.array([0, 2, 3, 1]))]
         case "join":
-            return ops.concat(inputs, 1)
+            return parts
         case "pool":
-            return ops.max_pool(inputs[0], [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]).output(0)
+            nodes = [ops.max_pool(part, [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]) for part in parts]
         case "upsample":
-            return ops.interpolate(inputs[0], np.array([2, 2], np.float32), "linear_onnx", "scales", axes=[2, 3])
+            nodes = [ops.interpolate(part, np.float32([2, 2]), "linear_onnx", "scales", axes=[2, 3]) for part in parts]
+    return [node.output(0) for node in nodes]
 
 
 class CpuRuntime:
@@ -51,24 +66,21 @@ class CpuRuntime:
     def __init__(self, weights: Weights, *, callers: int, cores: int, float32: bool) -> None:
         image = ops.parameter([1, -1, -1, 3], np.uint8)
         planes = ops.transpose(ops.convert(image, "f32"), np.array([0, 3, 1, 2]))
-        nodes = {IMAGE: ops.add(ops.multiply(planes, np.float32(1 / 127.5)), np.float32(-1))}
+        built = {IMAGE: [ops.add(ops.multiply(planes, np.float32(1 / 127.5)), np.float32(-1)).output(0)]}
         steps = generator_steps(weights.preset)
         for step in steps:
-            nodes[step.name] = _node(step, [nodes[name] for name in step.inputs], weights.tensors)
+            built[step.name] = _build(step, [part for name in step.inputs for part in built[name]], weights.tensors)
         options: dict[str, Any] = {"NUM_STREAMS": callers, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
         if float32:
             options["INFERENCE_PRECISION_HINT"] = "f32"
-        self._model = openvino.Core().compile_model(openvino.Model([nodes[steps[-1].name]], [image]), "CPU", options)
+        self._model = openvino.Core().compile_model(openvino.Model(built[steps[-1].name], [image]), "CPU", options)
         self._unfold = steps[-1].stride
         self._local = threading.local()
 
-    def __call__(self, pixels: Rgb) -> Rgb:
+    def __call__(self, pixels: Rgb) -> Sequence[Any]:
         if not hasattr(self._local, "request"):
             self._local.request = self._model.create_infer_request()
         folded = self._local.request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0]
-        scale, (_, height, width) = self._unfold, folded.shape
-        folded = folded.reshape(-1, scale, scale, height, width)
-        maps = np.empty((len(folded), height * scale, width * scale), np.uint8)
-        for row, column in np.ndindex(scale, scale):
-            maps[:, row::scale, column::scale] = folded[:, row, column]
-        return maps
+        scale, (height, width, _) = self._unfold, folded.shape
+        levels = cv2.convertScaleAbs(folded.reshape(height, -1), alpha=255).reshape(height, width, scale, -1)
+        return cv2.split(np.ascontiguousarray(levels.swapaxes(1, 2)).reshape(height * scale, width * scale, -1))

@@ -1,6 +1,6 @@
 """From pixels to maps, on whichever device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -21,8 +21,8 @@ LIKELY = 128
 class Network:
     preset: Preset
     maps_taught: tuple[str, ...]
-    run: Callable[[Rgb], NDArray[np.uint8]]
-    """Takes an image whose sides are multiples of the preset's stride; gives (map, height, width)."""
+    run: Callable[[Rgb], Sequence[NDArray[np.uint8]]]
+    """Takes an image whose sides are multiples of the preset's stride; gives each of the preset's maps."""
 
     @classmethod
     def load(
@@ -50,11 +50,11 @@ class Network:
         if left or top or right or bottom:
             pixels = np.asarray(cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REFLECT), np.uint8)
         scale = self.preset.image_px_per_map_px
-        maps = self._run_in_parts(pixels)[:, top // scale : -(-(top + height) // scale), left // scale :]
-        maps = maps[..., : -(-width // scale)]
-        return {name: np.ascontiguousarray(maps[self.preset.maps.index(name)]) for name in self.maps_taught}
+        own = slice(top // scale, -(-(top + height) // scale)), slice(left // scale, -(-(left + width) // scale))
+        maps = dict(zip(self.preset.maps, self._run_in_parts(pixels), strict=True))
+        return {name: np.ascontiguousarray(maps[name][own]) for name in self.maps_taught}
 
-    def _run_in_parts(self, pixels: Rgb) -> NDArray[np.uint8]:
+    def _run_in_parts(self, pixels: Rgb) -> Sequence[NDArray[np.uint8]]:
         """After running out of memory, as two overlapping halves."""
         try:
             return self.run(pixels)
@@ -66,5 +66,8 @@ class Network:
         scale = self.preset.image_px_per_map_px
         first = self._run_in_parts(pixels.take(range(middle + overlap), axis))
         second = self._run_in_parts(pixels.take(range(middle - overlap, pixels.shape[axis]), axis))
-        kept = np.split(first, [middle // scale], axis + 1)[0], np.split(second, [overlap // scale], axis + 1)[1]
-        return np.concatenate(kept, axis + 1)
+        kept = (
+            np.split(np.array(first), [middle // scale], axis + 1)[0],
+            np.split(np.array(second), [overlap // scale], axis + 1)[1],
+        )
+        return list(np.concatenate(kept, axis + 1))

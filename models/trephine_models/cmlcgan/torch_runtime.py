@@ -17,7 +17,7 @@ class TorchRuntime:
         self._half = device == "cuda" and not float32
         self._network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
-    def __call__(self, pixels: Rgb) -> Rgb:
+    def __call__(self, pixels: Rgb) -> list[Rgb]:
         image = torch.tensor(pixels[None])
         if self._device == "cuda":
             image = image.pin_memory()
@@ -26,7 +26,7 @@ class TorchRuntime:
                 maps = self._predict(image.to(self._device, non_blocking=True))
         except torch.OutOfMemoryError as error:
             raise MemoryError("the GPU is out of memory") from error
-        return maps.cpu().numpy()
+        return list(maps.cpu().numpy())
 
     @torch.inference_mode()
     def _predict(self, image: Tensor) -> Tensor:

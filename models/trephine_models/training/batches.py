@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from trephine_models.cmlcgan.presets import Preset
 from trephine_models.training.augment import posed, rescanned, restained
-from trephine_models.training.pasting import Cutting, paste, paste_megakaryocytes, tone
+from trephine_models.training.pasting import Cutting, paste, paste_megakaryocytes, tone, torn
 from trephine_models.training.samples import Sample
 
 SPOT_SPACING_UM = 4
@@ -27,8 +27,10 @@ class Source:
         focus: dict[str, float] | None = None,
         paste_chance: float = 0.0,
         bone_chance: float = 0.0,
+        tear_chance: float = 0.0,
     ) -> None:
         self.samples, self.weight, self.paste_chance, self.bone_chance = samples, weight, paste_chance, bone_chance
+        self.tear_chance = tear_chance
         step = round(SPOT_SPACING_UM / preset.map_pixel_size_um)
 
         def spots(masks: list[NDArray[np.bool_]]) -> NDArray[np.int32]:
@@ -87,6 +89,8 @@ class Batches:
             crop = self._patched(rng, crop, source.crop(rng, side))
         if self.cuttings and rng.random() < source.paste_chance:
             paste_megakaryocytes(rng, crop, self.cuttings, self.preset)
+        if rng.random() < source.tear_chance:
+            crop = torn(rng, crop, self.preset)
         pixels = restained(rng, crop.pixels) if rng.random() < 0.85 else crop.pixels
         return Sample(rescanned(rng, pixels, self.preset.pixel_size_um), crop.maps)
 

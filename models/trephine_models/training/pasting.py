@@ -1,4 +1,4 @@
-"""Pasting rare things, megakaryocytes and bone, into other marrow."""
+"""Pasting rare things, megakaryocytes, bone and tears, into other marrow."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from trephine_models.cmlcgan.presets import Preset
-from trephine_models.stains import Floats, Rgb, from_density, optical_density
+from trephine_models.simulator.canvas import Canvas
+from trephine_models.stains import WHITE, Floats, Rgb, from_density, optical_density
 from trephine_models.training.augment import posed
 from trephine_models.training.samples import Sample
 
@@ -107,3 +108,21 @@ def paste_megakaryocytes(rng: np.random.Generator, host: Sample, cuttings: list[
         scale = host.scale
         host.maps[top : top + rows, left : left + columns] = pasted.maps
         host.pixels[top * scale : (top + rows) * scale, left * scale : (left + columns) * scale] = pasted.pixels
+
+
+def torn(rng: np.random.Generator, host: Sample, preset: Preset) -> Sample:
+    """With a ragged crack or bay of bare glass, which goes around large objects and whole nuclei."""
+    canvas = Canvas(rng, (host.maps.shape[0], host.maps.shape[1]), preset.map_pixel_size_um)
+    course = canvas.noise(rng.uniform(60, 160)) + rng.uniform(0.05, 0.2) * canvas.noise(14) + 0.05 * canvas.noise(4)
+    course = np.abs(course) if rng.random() < 0.7 else course
+    target = dict(zip(preset.maps, host.targets.transpose(2, 0, 1), strict=True))
+    spared = (target["megakaryocyte"] > 0) | (target["adipocyte"] > 0) | (target["nucleus"] > 0)
+    spared |= host.known[..., preset.maps.index("adipocyte")] < 128
+    where = (course < np.quantile(course, rng.uniform(0.1, 0.45))) & ~ndimage.binary_dilation(spared, iterations=2)
+    # Most cells in the way of a tear are lost, and a few float in it.
+    lost, count = ndimage.label(~where)
+    small = np.bincount(lost.ravel()) * preset.map_pixel_size_um**2 < 400
+    where |= (small & (rng.random(count + 1) < 0.9))[lost]
+    glass = Sample(np.full_like(host.pixels, WHITE), np.zeros_like(host.maps))
+    glass.known[:] = 255
+    return paste(rng, host, glass, where.astype(np.float32), tone(host.pixels))
