@@ -121,11 +121,14 @@ class Folder:
             shutil.copy(file, self.backup_path(name))
         return file
 
-    def accept(self, known: Known, counted: Counted) -> None:
-        digest = file_hash(self.path / known.name / DETECTIONS)
+    def accept(self, known: Known, counted: Counted) -> Path:
+        """Take the image's rows in place of its earlier ones. Returns the file of its cells."""
+        objects = self.path / known.name / DETECTIONS
+        digest = file_hash(objects)
         image = _Image(counted.warnings, counted.roi_source, counted.scale_source, len(counted.rows), digest)
         self._record.images[known.name], self._rows[known.name], known.error = image, counted.rows, ""
         self.gallery.absorb(counted.gallery)
+        return objects
 
     def fail(self, known: Known, why: str) -> None:
         self._failed[known.name] = known.error = why

@@ -53,7 +53,8 @@ class Placed:
     def outline(self, part: Mask) -> Geometry:
         """The cell's body or nucleus in the slide's pixels."""
         rings, nesting = cv2.findContours(part.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
-        points = [self.corner + self.step * self.cell.in_image(cv2.approxPolyDP(ring, 0.6, True)) for ring in rings]
+        corners = (np.asarray(cv2.approxPolyDP(ring, 0.6, True), np.int32) for ring in rings)
+        points = [self.corner + self.step * self.cell.in_image(ring) for ring in corners]
         inside = {n: parent for n, parent in enumerate(nesting[0, :, 3]) if len(points[n]) > 2}
         shells = [n for n, parent in inside.items() if parent < 0]
         polygons = [shapely.Polygon(points[n], [points[hole] for hole in inside if inside[hole] == n]) for n in shells]
@@ -70,7 +71,7 @@ def read_single(
     width = red_cell_width(pixels) if stated is None else float(np.mean(stated / step))
     cell = pick(pixels, width)
     source = "pixel size" if stated is not None else "red cells" if cell and cell.red_cell_px else "nuclei"
-    return cell and Placed(cell, np.zeros(2), step), Scale(None if width is None else width * step, source)
+    return Placed(cell, np.zeros(2), step) if cell else None, Scale(None if width is None else width * step, source)
 
 
 def scale_of(slide: Slide, region: Geometry, mpp: float | None) -> Scale:

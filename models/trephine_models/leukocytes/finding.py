@@ -16,6 +16,7 @@ from trephine_models.leukocytes.pixels import (
     optical_density,
     pieces,
     purple,
+    quantile,
     shrink,
 )
 from trephine_models.leukocytes.segmentation import Cell, Seed, segment
@@ -70,7 +71,7 @@ def find_cells(image: Rgb, red_cell_px: float | None) -> Iterator[Cell]:
 def _nuclei(stain: Plane) -> Mask:
     """Stained pixels that come near the deepest stain around them, which cytoplasm does not."""
     deepest = cv2.dilate(blur(stain, 1.0), np.ones((2 * RED_CELL_PX + 1,) * 2, np.uint8))
-    floor = max(FAINTEST_NUCLEUS, float(np.quantile(stain, 0.7)) + FAINTEST_NUCLEUS / 2)  # Red cells can be purplish.
+    floor = max(FAINTEST_NUCLEUS, quantile(stain, 0.7) + FAINTEST_NUCLEUS / 2)  # Red cells can be purplish.
     return (stain > floor) & (stain > 0.6 * deepest)
 
 
@@ -87,7 +88,7 @@ def _claim(unclaimed: Mask, cell: Cell, factor: float) -> int:
     before = np.count_nonzero(unclaimed)
     outline = (cell.in_image(np.vstack(contours(cell.body))) * factor - 0.5).round().astype(np.int32)
     cv2.fillPoly(unclaimed.view(np.uint8), [outline], (0,))
-    return before - np.count_nonzero(unclaimed)
+    return int(before - np.count_nonzero(unclaimed))
 
 
 def _is_white_cell(cell: Cell, claimed: int, factor: float) -> bool:
@@ -108,7 +109,7 @@ def centred_cell(image: Rgb, red_cell_px: float | None) -> Cell | None:
     stain = _stain(shrink(image, factor))
     rows, columns = np.indices(stain.shape) + 0.5
     off_centre = np.hypot(rows / stain.shape[0] - 0.5, columns / stain.shape[1] - 0.5)
-    peak = np.quantile(stain[off_centre <= max(0.25, off_centre.min())], 0.95)
+    peak = quantile(stain[off_centre <= max(0.25, off_centre.min())], 0.95)
     if peak < FAINTEST_NUCLEUS / 2:
         return None
     labels, areas = pieces(stain > 0.6 * peak)

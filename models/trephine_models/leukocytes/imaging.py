@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from trephine_models.leukocytes.pixels import FLARE, WHITE, blur, optical_density, shrink
+from trephine_models.leukocytes.pixels import FLARE, WHITE, blur, optical_density, resized, shrink
 from trephine_models.leukocytes.segmentation import Cell, nucleus_of
 
 
@@ -17,8 +17,7 @@ def altered(cell: Cell, random: np.random.Generator) -> Cell:
     light = blur(((WHITE + FLARE) * np.exp(-density) - FLARE).astype(np.float32), random.uniform(0.2, 1.5))
     small = shrink(np.clip(light, 0, 255).round().astype(np.uint8), random.uniform(0.4, 1.0))
     _, jpeg = cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(80, 100))])
-    decoded = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))[..., ::-1]
-    pixels = np.asarray(cv2.resize(decoded, cell.body.shape, interpolation=cv2.INTER_CUBIC), np.uint8)
+    pixels = resized(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR), np.uint8)[..., ::-1], *cell.body.shape)
     density = optical_density(pixels, np.full(3, WHITE, np.float32))
     nucleus = nucleus_of(density, cell.body)
     return replace(cell, pixels=pixels, density=density, nucleus=nucleus if nucleus.any() else cell.nucleus)

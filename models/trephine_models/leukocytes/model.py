@@ -19,7 +19,7 @@ NOT_FOUND = "no white cell found"
 
 LEAST_POSTERIOR = {"extended": 0.6, "leukoA": 0.0, "leukoB": 0.0}
 """By network. The paper's two always name the likeliest type, as they do there."""
-FAMILIAR_SHARE = 0.99
+FAMILIAR_SHARE = 0.995
 """Of held-out training cells, which fixes the limit on strangeness."""
 FEWEST_CELLS = 5
 """Of a type."""

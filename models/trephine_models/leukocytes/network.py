@@ -5,6 +5,7 @@ node's mean is linear in its Gaussian parents, which are earlier nodes of the sa
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +46,7 @@ class Branch:
             whitening = self._whitening(seen)
             departures = values[np.ix_(rows, seen)] - self.means[:, None, seen]
             z = (departures @ whitening.transpose(0, 2, 1)).transpose(1, 0, 2)
-            place = np.ix_(rows, range(len(self.states)), seen)
+            place = np.ix_(rows, np.arange(len(self.states)), seen)
             scores[place] = z
             logs[place] = -0.5 * z**2 + np.log(np.einsum("sii->si", whitening) / np.sqrt(2 * np.pi))
         return scores, logs
@@ -65,7 +66,7 @@ class Network:
 
     branches: tuple[Branch, ...]
 
-    @property
+    @cached_property
     def features(self) -> tuple[int, ...]:
         return tuple(column for branch in self.branches for column in branch.features)
 

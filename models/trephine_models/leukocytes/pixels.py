@@ -39,10 +39,23 @@ def blur(plane: Plane, sigma: float) -> Plane:
     return np.asarray(cv2.GaussianBlur(plane, (0, 0), sigma), np.float32)
 
 
+def quantile(values: NDArray[np.float32], share: float) -> float:
+    """The nearest value, at a fraction of the cost of `np.quantile`."""
+    rank = int(share * (values.size - 1))
+    return float(np.partition(values, rank, axis=None)[rank])
+
+
 def shrink(pixels: Rgb, factor: float) -> Rgb:
     """The image at `factor` times its size."""
-    size = max(1, round(pixels.shape[1] * factor)), max(1, round(pixels.shape[0] * factor))
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+    return resized(pixels, max(1, round(pixels.shape[1] * factor)), max(1, round(pixels.shape[0] * factor)))
+
+
+def resized(pixels: Rgb, width: int, height: int) -> Rgb:
+    """Halving first averages nearly as well as OpenCV's area filter, and is several times faster."""
+    while pixels.shape[1] > 2 * width and pixels.shape[0] > 2 * height:
+        pixels = np.asarray(cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)), np.uint8)
+    method = cv2.INTER_LINEAR if pixels.shape[1] > width else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
 
 
 def depth(mask: Mask) -> Plane:
@@ -92,10 +105,10 @@ class Window:
         margins = max(0, -self.top), max(0, bottom - height), max(0, -self.left), max(0, right - width)
         inside = image[max(0, self.top) : bottom, max(0, self.left) : right]
         square = cv2.copyMakeBorder(inside, *margins, cv2.BORDER_REFLECT)
-        pixels = cv2.resize(square, (size, size), interpolation=cv2.INTER_AREA if self.side > size else cv2.INTER_CUBIC)
+        pixels = resized(np.asarray(square, np.uint8), size, size)
         steps = (np.arange(size) + 0.5) * self.side / size
         rows, columns = steps + self.top, steps + self.left
-        return np.asarray(pixels, np.uint8), np.outer((rows > 0) & (rows < height), (columns > 0) & (columns < width))
+        return pixels, np.outer((rows > 0) & (rows < height), (columns > 0) & (columns < width))
 
     def carry(self, mask: Mask, target: "Window", size: int) -> Mask:
         """A mask over this window, redrawn over `target` at `size` square."""

@@ -20,6 +20,7 @@ from trephine_models.leukocytes.pixels import (
     optical_density,
     pieces,
     purple,
+    quantile,
 )
 
 SEARCH_PX = 88
@@ -111,25 +112,25 @@ def _body(fine: Plane, real: Mask) -> Mask:
     prior = np.minimum(1.5 - 4 * reach, 1) - 20 * np.maximum(reach - 1.1, 0) + 20 * core
     outside = real & (reach > 0.75) & ~foreign
     if outside.sum() < 100:  # A tight crop: only its corners show the surroundings.
-        outside = real & (reach >= np.quantile(reach[real], 0.9))
-    red_level = max(0.12, float(np.quantile(green[outside], 0.9)))
+        outside = real & (reach >= quantile(reach[real], 0.9))
+    red_level = max(0.12, quantile(green[outside], 0.9))
     tones = green < 0.2 * red_level, (green >= 0.2 * red_level) & (green < 0.65 * red_level), green >= 0.65 * red_level
     surroundings = mrf.log_density(channels, [outside & tone for tone in tones])
-    body = (reach < 0.3) & (surroundings < np.quantile(surroundings[outside], 0.04)) & real
-    for _ in range(2):
-        near = depth(~core) < 2
+    body = (reach < 0.3) & (surroundings < quantile(surroundings[outside], 0.04)) & real
+    near = depth(~core) < 2
+    for again in False, True:
+        if again:
+            outside = real & (depth(~body) > 3) & ~foreign & (reach > 0.3)
+            surroundings = mrf.log_density(channels, [outside & tone for tone in tones])
         cell = mrf.log_density(channels, [core, body & ~core & near, body & ~near])
-        body = mrf.solve(cell - surroundings, 6.0, prior) & real
-        body = _own_part(filled(body | core))
-        outside = real & (depth(~body) > 3) & ~foreign & (reach > 0.3)
-        surroundings = mrf.log_density(channels, [outside & tone for tone in tones])
+        body = _own_part(filled((mrf.solve(cell - surroundings, 6.0, prior) & real) | core))
     return body
 
 
 def _rough_nucleus(stain: Plane, real: Mask) -> tuple[Mask, Mask]:
     """The deeply stained pixels at the centre, and those that belong to other cells or to platelets."""
     centre = real & (_OFF_CENTRE < 0.6)
-    floor, peak = np.median(stain[real & (stain <= np.median(stain[real]))]), np.quantile(stain[centre], 0.92)
+    floor, peak = quantile(stain[real], 0.25), quantile(stain[centre], 0.92)
     stained = real & (stain > floor + 0.65 * (peak - floor))
     labels, areas = pieces(stained)
     central = np.bincount(labels[_OFF_CENTRE < 0.9], minlength=len(areas)) * (areas > 0)
@@ -162,7 +163,7 @@ def nucleus_of(density: Plane, body: Mask) -> Mask:
     stain = purple(smooth) + 0.3 * smooth[..., 1]
     # The rim just outside gives Otsu's threshold a pale class even where the nucleus fills the cell.
     around = depth(~body) < 3
-    top = float(np.quantile(stain[body], 0.9))
+    top = quantile(stain[body], 0.9)
     levels = np.clip(stain[around] * (200 / max(top, 1e-3)), 0, 255).astype(np.uint8)
     otsu, _ = cv2.threshold(levels, 0, 1, cv2.THRESH_OTSU)
     nucleus = body & (stain > max(otsu / 200, 0.62) * top)
