@@ -3,6 +3,7 @@ import json
 import math
 import tracemalloc
 
+import numpy as np
 import pytest
 import shapely
 from hypothesis import given
@@ -245,3 +246,16 @@ def test_any_scribble_becomes_valid_on_qupaths_grid(path):
     assert area.geom_type in ("Polygon", "MultiPolygon")
     assert (vertices == vertices.round(2)).all()
     assert shapely.get_precision(area) == 0
+
+
+def test_repair_keeps_what_a_tangled_ring_encloses():
+    for ring in np.random.default_rng(0).integers(0, 1000, (300, 12, 2)):
+        area, crossed_once = valid_for_qupath(shapely.Polygon(ring)), shapely.make_valid(shapely.Polygon(ring))
+        assert area.is_valid
+        assert crossed_once.difference(area).area < 0.001 * area.area
+
+
+def test_repair_keeps_holes():
+    keyhole = shapely.Polygon([(0, 0), (9, 0), (9, 9), (0, 9), (0, 0), (3, 3), (3, 6), (6, 6), (6, 3), (3, 3)])
+    assert valid_for_qupath(keyhole).area == 81 - 9
+    assert valid_for_qupath(shapely.Polygon(SQUARE.exterior, [shapely.box(8, 2, 12, 4).exterior])).area == 96

@@ -133,6 +133,14 @@ def test_real_slides_give_openslides_pixels(name, pixel_size):
             assert np.abs(slide.read(box, averaged.shape[:2]) - averaged).mean() < (0.5 if "skin" in name else 7)
 
 
+def test_aperios_jpeg_2000_in_ycbcr(tmp_path):
+    pixels = picture(256, 256)
+    tile = imagecodecs.jpeg2k_encode(np.asarray(Image.fromarray(pixels).convert("YCbCr")), codecformat="j2k", mct=False)
+    options = {"shape": pixels.shape, "dtype": "uint8", "tile": (256, 256), "compression": 33003, "metadata": None}
+    tiff(iter([tile]), description="Aperio Image Library\n|MPP = 0.25", **options)(tmp_path / "a.svs")
+    assert np.abs(whole(tmp_path / "a.svs").astype(int) - pixels).max() <= 4
+
+
 def dpi(value, unit="INCH"):
     return tiff(resolution=(value, value), resolutionunit=unit)
 

@@ -11,7 +11,7 @@ from shapely import Geometry
 from trephine.objects.geometry import valid_for_qupath
 
 MAX_COORDINATE = 1e9
-MAX_CROSSINGS = 100_000
+MAX_CROSSINGS = 20_000
 """Repair takes time and memory for each place where an outline crosses itself."""
 
 _NUMBERS = msgspec.json.Decoder(list[float])
