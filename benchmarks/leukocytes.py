@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,7 +24,8 @@ from trephine.leukocytes.api import classify_leukocytes, evaluate_leukocytes, tr
 from trephine.objects.geojson import read_features
 from trephine.objects.raster import mask_of
 from trephine.tables import read_table
-from trephine_models.leukocytes.evaluation import Scores
+from trephine_models.leukocytes.evaluation import Scores, cross_validate, score_model
+from trephine_models.leukocytes.model import train
 
 IMAGING: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "unchanged": lambda pixels: pixels,
@@ -52,9 +54,16 @@ def read(path: Path, mode: int = cv2.IMREAD_COLOR) -> np.ndarray:
 
 
 def pbc(data: Path, work: Path) -> None:
-    scores = evaluate_leukocytes(data / "pbc", work).scores
+    done = evaluate_leukocytes(data / "pbc", work)
+    scores, examples = done.scores, done.labelled.examples
     show("pbc, cross-validated", scores)
     print("  recall:", {name: round(value, 3) for name, value in scores["extended"].recall.items()})
+    bare = [replace(one, attributes={}) for one in examples]
+    show("pbc, cross-validated without attributes", cross_validate(bare))
+    for kind in scores["extended"].recall:
+        model = train([one for one in examples if one.label != kind])
+        unknown = score_model(model, [one for one in examples if one.label == kind])["extended"]
+        print(f"pbc, trained without {kind}s: {1 - unknown.labelled_share:.0%} of them are unclassified")
 
 
 def imaging(data: Path, work: Path) -> None:
@@ -114,11 +123,9 @@ def speed(data: Path, work: Path) -> None:
     command = [sys.executable, "-m", "trephine", "leukocytes", "classify", *folders, "--cropped", "--out", str(work)]
     start = time.monotonic()
     subprocess.run(command, check=True, capture_output=True)
-    elapsed, times = time.monotonic() - start, os.times()
+    elapsed, cpu = time.monotonic() - start, sum(os.times()[2:4])
     cells = len(read_table(work / "cells.csv"))
-    print(
-        f"{cells} crops: {cells / elapsed:.0f} a second, {cells / (times.children_user + times.children_system):.0f} a CPU second"
-    )
+    print(f"{cells} crops: {cells / elapsed:.0f} a second, {cells / cpu:.0f} a CPU second")
 
 
 def main() -> None:

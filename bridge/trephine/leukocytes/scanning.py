@@ -52,8 +52,10 @@ class Placed:
 
     def outline(self, part: Mask) -> Geometry:
         """The cell's body or nucleus in the slide's pixels."""
-        rings, nesting = cv2.findContours(part.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
-        corners = (np.asarray(cv2.approxPolyDP(ring, 0.6, True), np.int32) for ring in rings)
+        # Contours run through pixel centres, which would shave half a pixel off; smaller pixels lose less.
+        doubled = part.astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
+        rings, nesting = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        corners = (np.asarray(cv2.approxPolyDP(ring, 1.4, True), float) / 2 - 0.25 for ring in rings)
         points = [self.corner + self.step * self.cell.in_image(ring) for ring in corners]
         inside = {n: parent for n, parent in enumerate(nesting[0, :, 3]) if len(points[n]) > 2}
         shells = [n for n, parent in inside.items() if parent < 0]

@@ -16,6 +16,8 @@ from trephine_models.leukocytes.segmentation import Cell
 from trephine_models.leukocytes.storage import load, model_hash
 
 MOST_ROWS = 200
+FEWEST_FOR_A_ROW = 10
+"""A single field's one or two cells are no count of their own."""
 
 
 def write_count_report(count: Count, gallery: Gallery, options: Options) -> None:
@@ -27,6 +29,8 @@ def write_count_report(count: Count, gallery: Gallery, options: Options) -> None
         count=count,
         groups={label: gallery.by_label.get(label, []) for label in (UNCLASSIFIED, *options.model.types)},
         totals={share.label: share.count for share in count.differential},
+        counts=[(name, own) for name, own in count.by_slide.items() if own and own[0].total >= FEWEST_FOR_A_ROW],
+        fewest=FEWEST_FOR_A_ROW,
         troubled=troubled.to_dict("records"),
         options=options,
         model_hash=model_hash(options.model),

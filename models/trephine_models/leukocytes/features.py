@@ -120,7 +120,7 @@ def _shape(cell: Cell, inward: Plane) -> dict[str, float]:
         "nucleus_thickness": thickness.max() / np.sqrt(area / np.pi),
         "nucleus_lobes": np.log(lobes.sum() ** 2 / (lobes.astype(float) ** 2).sum()),
         "nucleus_offset": np.hypot(*(centre - cell_centre)) / np.sqrt(cell_area / np.pi),
-        "nucleus_at_rim": cell.nucleus[cell.body & (inward < 0.25 * inward.max())].mean(),
+        "nucleus_at_rim": cell.nucleus[cell.body & (inward < max(0.25 * inward.max(), 1.5))].mean(),
     }
     if cell.red_cell_px and cell.cut_share < CUT_FOR_SIZE:
         values["cell_size"] = np.log(2 * np.sqrt(cell.body.mean() / np.pi) * cell.window.side / cell.red_cell_px)

@@ -42,16 +42,20 @@ def fit_branch(plan: Plan, values: Floats, types: NDArray[np.intp], start: Float
     means = np.tile(centre, (len(plan.states), 1))
     covariances = np.tile(np.diag(spread), (len(plan.states), 1, 1))
     patterns, shares = by_pattern(own), start
-    for _ in range(MOST_ROUNDS):
-        previous = means
+    for round_ in range(MOST_ROUNDS):
+        before = means, covariances, shares
         means, covariances, pooled = _moments(own, patterns, shares, means, covariances, plan)
         counts = np.eye(len(plan.possible))[types].T @ shares + 0.1 * plan.possible
         table = counts / counts.sum(axis=1, keepdims=True)
         if not known.all():
-            branch = _regress(plan, table, means, covariances, pooled)
+            # A first guess that gives each type a state of its own would otherwise confirm itself.
+            prior = table if round_ else plan.possible / plan.possible.sum(axis=1, keepdims=True)
+            branch = _regress(plan, prior, means, covariances, pooled)
             expected = softmax(branch.residuals(values)[1].sum(axis=2) + branch.log_table[types], axis=1)
             shares = np.where(known[:, None], start, expected)
-        if (np.abs(means - previous) < CONVERGED * np.sqrt(spread)).all():
+        units = np.sqrt(spread), np.sqrt(np.outer(spread, spread)), 1
+        steps = zip(before, (means, covariances, shares), units, strict=True)
+        if all((np.abs(new - old) < CONVERGED * unit).all() for old, new, unit in steps):
             break
     return _regress(plan, table, means, covariances, pooled)
 

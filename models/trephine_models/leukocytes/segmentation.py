@@ -66,7 +66,7 @@ class Cell:
         """Of its bounding box, in the image's pixels."""
         return self.window.left + self.window.side / 2, self.window.top + self.window.side / 2
 
-    def in_image(self, points: NDArray[np.int32]) -> NDArray[np.float64]:
+    def in_image(self, points: NDArray[np.int32] | NDArray[np.float64]) -> NDArray[np.float64]:
         """Where the centres of these portrait pixels (x, y) lie in the image."""
         return (points.reshape(-1, 2) + 0.5) * self.window.side / PORTRAIT_PX + (self.window.left, self.window.top)
 
@@ -86,6 +86,7 @@ def segment(image: Rgb, seed: Seed) -> Cell | None:
     window = Window.around(*centre, PORTRAIT_MARGIN * max(width, height))
     pixels, real = window.cut(image, PORTRAIT_PX)
     density = optical_density(pixels, glass)
+    pixels[~real] = 255  # The mirrored part keeps texture filters steady, but nobody should take it for the smear.
     body = _trimmed(search.carry(body, window, PORTRAIT_PX) & real, density[..., 1])
     nucleus = nucleus_of(density, body) if body.any() else body
     if not nucleus.any():
