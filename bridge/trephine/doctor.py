@@ -28,7 +28,7 @@ class Finding:
 
 
 def diagnose() -> Iterator[Finding]:
-    """Each part is tried in a process of its own, because a broken Java or native library ends the one that loads it."""
+    """Each part is tried in a process of its own, as a broken Java or native library ends the one that loads it."""
     yield _try(
         "Slide reader", _slide_reader, "Run: pip install --force-reinstall openslide-bin openslide-python imagecodecs"
     )

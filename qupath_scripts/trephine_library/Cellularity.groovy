@@ -2,6 +2,7 @@ package trephine_library
 
 import org.locationtech.jts.geom.Geometry
 import org.locationtech.jts.geom.prep.PreparedGeometryFactory
+import qupath.lib.common.GeneralTools
 import qupath.lib.images.ImageData
 import qupath.lib.images.servers.PixelCalibration
 import qupath.lib.objects.PathObject
@@ -49,7 +50,7 @@ class Cellularity {
             result.setID(roi.getID())
             def values = measure(usable(roi.getROI().getGeometry()), cells, adipocytes, server.getPixelCalibration())
             values.each { name, value -> result.getMeasurementList().put(Analysis.PREFIX + name, value as double) }
-            say("${roi.getDisplayedName()}: " + values.collect { "${it.key} ${(it.value as double).round(3)}" }.join(', '))
+            say("${roi.getDisplayedName()}: " + values.collect { "${it.key} ${GeneralTools.formatNumber(it.value as double, 3)}" }.join(', '))
             result
         }
         image.replace(cells + adipocytes, results, outlines, settings.overwrite, say)

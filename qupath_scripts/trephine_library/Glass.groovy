@@ -13,8 +13,8 @@ import java.util.stream.IntStream
 @CompileStatic
 class Glass {
     private static final int SAMPLE_SIDE_PX = 1024
-    /** Glass is no darker than this in any channel, on any scanner that is set up to be looked at. */
-    private static final int DARKEST = 150
+    /** Glass is bright, and no pinker than a lamp or a camera may make it. */
+    private static final int LEAST_GREEN = 140, MOST_PINK = 20
     /** The brightest share of the ROIs, taken to be fat, sinuses and tears where no glass is annotated. */
     private static final double BRIGHTEST_SHARE = 0.02d
 
@@ -29,11 +29,10 @@ class Glass {
             pixels = Arrays.stream(pixels).filter { int it -> darkestChannel(it) >= least }.toArray()
         }
         double[] colour = [median(pixels, 16), median(pixels, 8), median(pixels, 0)] as double[]
-        double darkest = Arrays.stream(colour).min().getAsDouble()
         // Packed marrow has no white in it, and its palest pink must not pass for fat.
-        if (darkest < DARKEST || darkest < 0.85d * Arrays.stream(colour).max().getAsDouble()) {
+        if (colour[1] <= LEAST_GREEN || (colour[0] + colour[2]) / 2d - colour[1] >= MOST_PINK) {
             if (backgrounds)
-                throw new Refusal("The Background annotation has the colour ${colour}. Move it onto bare glass.")
+                throw new Refusal('The Background annotation lies on tissue. Move it onto bare glass, or delete it.')
             return [255d, 255d, 255d] as double[]
         }
         colour

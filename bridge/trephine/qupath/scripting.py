@@ -44,6 +44,8 @@ def script_text(script: Path, settings: Mapping[str, Setting] = {}) -> str:
         found = re.search(rf"^def {re.escape(name)} = (\[\n(?s:.*?)\n\]|.*)$", text, re.MULTILINE)
         if found is None:
             raise UsageError(f"{script}: has no setting `{name}`, that is, no line that starts `def {name} = `.")
+        if found[1] in ("true", "false") and not isinstance(value, bool):
+            raise UsageError(f"{script}: the setting `{name}` is true or false; it got {value!r}.")
         # Naming some keys of a map keeps the rest.
         literal = f"{found[1]} + {_literal(value)}" if isinstance(value, dict) else _literal(value)
         text = text[: found.start(1)] + literal + text[found.end(1) :]
@@ -80,8 +82,5 @@ def _literal(value: Setting) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Single quotes interpolate nothing.
-
-    Groovy resolves `\\u0041` before it reads a script, even after another backslash, so a backslash is given in octal.
-    """
-    return "'" + re.sub(r"[\\'\x00-\x1f]", lambda found: f"\\{ord(found[0]):03o}", text) + "'"
+    """In single quotes, which interpolate nothing."""
+    return "'" + text.translate({ord("\\"): r"\\", ord("'"): r"\'", ord("\n"): r"\n", ord("\r"): r"\r"}) + "'"

@@ -1,0 +1,65 @@
+"""GeoJSON into a project and out again."""
+
+import gzip
+import json
+import shutil
+
+import pytest
+import shapely
+
+from qupath.projects import cells, discs, entry_of, make_project, objects_in, write_back, write_slide
+from support import shared
+from trephine.errors import EditedError
+from trephine.objects.geojson import read_features
+from trephine.qupath.run import run_script
+
+pytestmark = pytest.mark.usefixtures("qupath")
+SQUARE = {"type": "Polygon", "coordinates": [[[1.234, 1], [9, 1], [9, 9], [1, 8], [1.234, 1]]]}
+OLD = {"classification": {"name": "Tumor", "colorRGB": -3670016}, "measurements": [{"name": "Area", "value": 2.5}]}
+
+
+def exported(project):
+    assert run_script(project, "export")[0].error == ""
+    (path,) = project.parent.glob("trephine-export/*/*.geojson")
+    return path
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["annotations-0.7.geojson", "annotations-list-0.7.geojson", "watershed-cells-0.7.geojson", "polygon.geojson"],
+)
+def test_qupaths_own_files_come_back_as_they_went_in(tmp_path, name):
+    source = shutil.copy(shared(f"data/qupath-files/{name}"), tmp_path / "slide.geojson")
+    project = make_project(tmp_path / "project", write_slide(tmp_path / "slide.tif", discs()))
+    before, after = list(read_features(source)), list(read_features(exported(project)))
+    assert len(before) == len(after) > 0
+    for old, new in zip(before, after, strict=True):
+        assert (new.object_type, new.classification, new.name) == (old.object_type, old.classification, old.name)
+        assert new.id == (old.id or new.id)
+        assert shapely.hausdorff_distance(old.geometry, new.geometry) <= 0.01
+        assert new.nucleus is old.nucleus or shapely.hausdorff_distance(old.nucleus, new.nucleus) <= 0.01
+        assert new.measurements == pytest.approx({k: v for k, v in old.measurements.items() if v == v}, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [{"id": "PathDetectionObject", "properties": OLD}, {"properties": OLD | {"object_type": "detection"}}],
+    ids=["0.2", "0.3"],
+)
+def test_files_of_older_qupaths_go_in(tmp_path, feature):
+    content = [{"type": "Feature", "geometry": SQUARE, **feature}]
+    (tmp_path / "slide.geojson.gz").write_bytes(gzip.compress(json.dumps(content).encode()))
+    (found,) = objects_in(make_project(tmp_path / "project", write_slide(tmp_path / "slide.tif", discs())))
+    properties = found["properties"]
+    assert (properties["objectType"], properties["classification"]["name"]) == ("detection", "Tumor")
+    assert properties["measurements"] == {"Area": 2.5}
+
+
+def test_our_objects_stay_ours_in_another_project(project, tmp_path):
+    write_back(entry_of(project), cells(5))
+    shutil.copy(exported(project), tmp_path / "slide.geojson")
+    other = make_project(tmp_path / "other", write_slide(tmp_path / "slide.tif", discs()))
+    with pytest.raises(EditedError, match=r"\(imported"):  # Nothing says whether some were deleted before the export.
+        write_back(entry_of(other), cells(2))
+    write_back(entry_of(other), cells(2), overwrite=True)
+    assert len(objects_in(other)) == 1 + 2
