@@ -20,7 +20,7 @@ _Area = Annotated[float, msgspec.Meta(ge=0, le=1e8)]
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """`docs/settings.md` says what each one means."""
 
-    nucleus_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.2
+    nucleus_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.32
     cell_expansion_um: Annotated[float, msgspec.Meta(ge=0, le=20)] = 6.0
     mk_min_area_um2: _Area = 130.0
     mk_min_confidence: _Share = 0.75
@@ -28,7 +28,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     adipocyte_max_area_um2: _Area = 20000.0
     adipocyte_min_circularity: _Share = 0.3
     bone_min_area_um2: _Area = 1500.0
-    min_sharpness: _Share = 0.15
+    min_sharpness: _Share = 0.17
 
     dense_cluster_gap_um: _Length = 8.0
     loose_cluster_gap_um: _Length = 30.0

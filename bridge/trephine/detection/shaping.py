@@ -1,5 +1,6 @@
 """From the pixel outlines of whole large objects to smooth ones that pass the size and shape filters."""
 
+import cv2
 import numpy as np
 import shapely
 from shapely import Geometry
@@ -13,8 +14,8 @@ from trephine_models.morphometry.shapes import circularity
 
 MAX_FILLED_HOLE_UM2 = 400.0
 """Osteocytes in bone, debris in an adipocyte."""
-MIN_SOLIDITY = 0.88
-"""A cell less convex than this may be two that the network left joined."""
+MIN_SOLIDITY, MIN_NOTCH_DEPTH = 0.94, 0.35
+"""A shape less convex than this, with two notches this deep in radii, may be two cells that the network left joined."""
 MIN_PART_RADIUS_UM = {classes.MEGAKARYOCYTE: 6.0, classes.ADIPOCYTE: 8.0}
 MAX_MEGAKARYOCYTE_UM2 = 12_000.0
 
@@ -35,6 +36,7 @@ def shape_objects(kind: str, polygons: Geometries, pixel_um: float, settings: Se
         areas = shapely.area(polygons)
         joined = (areas < MIN_SOLIDITY * shapely.area(shapely.convex_hull(polygons))) & (areas > 2 * low)
         joined &= areas < 5 * high
+        joined[joined] = [_has_neck(polygon) for polygon in polygons[joined]]
         parts = [_split(polygon, MIN_PART_RADIUS_UM[kind] / pixel_um) for polygon in polygons[joined]]
         polygons = np.concatenate([polygons[~joined], *parts])
     polygons = rounded(polygons) if kind == classes.MEGAKARYOCYTE else smoothed(polygons)
@@ -43,6 +45,13 @@ def shape_objects(kind: str, polygons: Geometries, pixel_um: float, settings: Se
     if kind == classes.ADIPOCYTE:
         kept &= circularity(areas, shapely.length(polygons)) >= settings.adipocyte_min_circularity
     return polygons[kept]
+
+
+def _has_neck(polygon: Geometry) -> bool:
+    ring = shapely.get_coordinates(polygon.exterior)[:-1].astype(np.int32)
+    notches = cv2.convexityDefects(ring, np.sort(cv2.convexHull(ring, returnPoints=False), axis=0))
+    depths = [] if notches is None else notches.reshape(-1, 4)[:, 3] / 256
+    return bool(np.count_nonzero(np.greater(depths, MIN_NOTCH_DEPTH * np.sqrt(polygon.area / np.pi))) >= 2)
 
 
 def _split(polygon: Geometry, min_radius_px: float) -> Geometries:

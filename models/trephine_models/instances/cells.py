@@ -37,7 +37,8 @@ def find_cells(maps: Maps, taken: Mask, pixel_um: float, *, threshold: float, ex
     room = np.where(taken, np.uint8(0), maps["cell"])
     centres = _peaks(_centre_map(maps, room, pixel_um), threshold, taken, pixel_um)
     size = np.array(taken.shape[::-1], np.float32)
-    centres = np.clip(centres, 0.75 / pixel_um, size - 0.75 / pixel_um)
+    # A peak on the very edge is the rim of a nucleus whose centre lies beyond it.
+    centres = centres[(np.minimum(centres, size - centres) * pixel_um > 1).all(axis=1)]
     to_edge = np.where(_DIRECTIONS > 0, size - centres[:, None], centres[:, None]) / np.abs(_DIRECTIONS).clip(1e-6)
     limits = np.minimum(_halfway(centres), np.minimum(to_edge[..., 0], to_edge[..., 1]))
     nuclear, inner = np.full(limits.shape, MIN_RADIUS_UM / pixel_um, np.float32), MIN_CYTOPLASM_UM / pixel_um
@@ -57,7 +58,7 @@ def find_cells(maps: Maps, taken: Mask, pixel_um: float, *, threshold: float, ex
 
 def _centre_map(maps: Maps, room: NDArray[np.uint8], pixel_um: float) -> Floats:
     if "centre" in maps:
-        return np.asarray(cv2.GaussianBlur(maps["centre"] * np.float32(1 / 255), (0, 0), 0.7 / pixel_um), np.float32)
+        return np.asarray(cv2.GaussianBlur(maps["centre"] * np.float32(1 / 255), (0, 0), 1.1 / pixel_um), np.float32)
     # The paper's network draws regions alone; a cell's centre is then a deepest point of one.
     depth = cv2.distanceTransform((room >= LIKELY).astype(np.uint8), cv2.DIST_L2, 5) * pixel_um
     return np.asarray(cv2.GaussianBlur(depth / 8, (0, 0), 1 / pixel_um), np.float32)

@@ -13,8 +13,9 @@ MIN_CONTRAST = 2.5
 def judge_focus(pixels: Rgb, pixel_um: float, block_um: float, min_sharpness: float) -> tuple[Mask, Mask]:
     """For each square block from the top left: whether it holds enough detail to judge, and whether it is blurred.
 
-    Sharpness is the ratio of detail about 2 µm across to detail about 8 µm across, pooled over a block and the eight
-    around it. A ratio does not depend on how strong the stain is.
+    Sharpness is the ratio of fine detail to detail four times as coarse, pooled over a block and the eight around it.
+    A ratio does not depend on how strong the stain is. It is taken at three scales, since in a very blurred image
+    the finest detail is all noise.
     """
     rows, columns = (int(np.ceil(side * pixel_um / block_um)) for side in pixels.shape[:2])
     side = round(block_um / pixel_um)
@@ -29,6 +30,9 @@ def judge_focus(pixels: Rgb, pixel_um: float, block_um: float, min_sharpness: fl
         energy = cv2.resize(curvature * curvature, (columns, rows), interpolation=cv2.INTER_AREA)
         return np.asarray(np.sqrt(np.maximum(cv2.blur(energy, (3, 3)), 0)), np.float32)
 
-    fine, coarse = detail(1.0), detail(4.0)
-    judged = coarse > MIN_CONTRAST
-    return judged, judged & (fine < min_sharpness * coarse)
+    details = [detail(step_um) for step_um in (1, 2, 4, 8, 16)]
+    judged, blurred = np.zeros((2, rows, columns), bool)
+    for fine, coarse, least in zip(details, details[2:], min_sharpness * np.array([1, 1.4, 1.4]), strict=False):
+        judged |= coarse > MIN_CONTRAST
+        blurred |= (coarse > MIN_CONTRAST) & (fine < least * coarse)
+    return judged, blurred

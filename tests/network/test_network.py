@@ -1,0 +1,127 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from marrow import section, write_slide
+from trephine.api import analyze
+from trephine_models.cmlcgan.architecture import generator_steps
+from trephine_models.cmlcgan.device import choose_device
+from trephine_models.cmlcgan.discriminator import Discriminator
+from trephine_models.cmlcgan.generator import Generator
+from trephine_models.cmlcgan.inference import Network
+from trephine_models.cmlcgan.presets import PRESETS, SMALL
+from trephine_models.cmlcgan.torch_runtime import TorchRuntime
+from trephine_models.cmlcgan.weights import SHIPPED, Weights, load_weights
+from trephine_models.errors import ModelError
+from trephine_models.simulator.marrow import Marrow, simulate_section
+from trephine_models.training import losses, scores
+from trephine_models.training.batches import Batches, Source
+from trephine_models.training.fine_tuning import simulated_sample
+from trephine_models.training.loop import Schedule, Trainer
+
+
+def test_the_paper_preset_is_unet_plus_plus_with_deep_supervision():
+    steps = {step.name: step for step in generator_steps(PRESETS["paper"])}
+    assert len({name[:3] for name in steps if name.startswith("x")}) == 15
+    assert steps["x04_skips"].inputs == ("x00_join2", "x01_join2", "x02_join2", "x03_join2", "x04_up")
+    assert steps["x40_join2"].inputs == ("x40_squeeze", "x40_layer0", "x40_layer1", "x40_layer2")
+    assert steps["x40_squeeze"].channels == 512
+    assert [head.shape for head in Generator(PRESETS["paper"])(torch.zeros(2, 3, 32, 48))] == [(2, 2, 32, 48)] * 4
+
+
+def test_the_discriminator_and_the_optimiser_are_the_papers():
+    convolutions = [layer for layer in Discriminator(2, 16).modules() if isinstance(layer, torch.nn.Conv2d)]
+    assert [(c.kernel_size[0], c.stride[0], c.padding[0]) for c in convolutions] == [(3, 2, 1)] * 4 + [(3, 1, 1)]
+    assert (convolutions[0].in_channels, convolutions[-1].out_channels) == (5, 1)
+    for optimiser in Trainer(Generator(SMALL), SMALL, Schedule(1)).optimisers.values():
+        assert (optimiser.defaults["lr"], optimiser.defaults["betas"]) == (2e-4, (0.9, 0.99))
+    drawn, true, known = torch.tensor([[0.8, 0.4, 1], [1, 0, 0], [1, 1, 0]])
+    assert losses.l1_loss(drawn, true, known).item() == pytest.approx(10 * 0.3)
+
+
+@pytest.mark.parametrize("preset", ["shipped", "paper"])
+def test_both_runtimes_draw_the_same_maps(preset):
+    weights = load_weights()
+    if preset == "paper":
+        torch.manual_seed(0)
+        generator = Generator(PRESETS[preset])
+        for _ in range(10):
+            generator(torch.randn(2, 3, 16, 16))
+        weights = Weights(PRESETS[preset], generator.tensors(), PRESETS[preset].maps)
+    pixels = section().pixels[:90, :122]
+    ours = Network.load(weights, float32=True).predict(pixels)
+    theirs = Network(weights.preset, weights.maps_taught, TorchRuntime(Generator.from_weights(weights), "cpu")).predict(
+        pixels
+    )
+    assert max(np.ptp(drawn) for drawn in ours.values()) > 5
+    assert max(np.abs(ours[name].astype(int) - theirs[name]).max() for name in ours) <= 1
+
+
+def test_a_tile_is_halved_after_running_out_of_memory():
+    network = Network.load(load_weights())
+
+    def cramped(pixels):
+        if pixels.size > 3 * 600_000:
+            raise MemoryError
+        return network.run(pixels)
+
+    pixels = section(1024, 2, bone_share=0).pixels
+    whole, halved = network.predict(pixels), replace(network, run=cramped).predict(pixels)
+    assert max((np.abs(whole[name].astype(int) - halved[name]) > 10).mean() for name in whole) < 1e-3
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_a_gpu_gives_the_cpus_counts(tmp_path, device):
+    try:
+        choose_device(device)
+    except ModelError as error:
+        pytest.skip(f"NO GPU: {error}")
+    slide = write_slide(tmp_path / "a.tif", section(1600, 3).pixels)
+    gpu, cpu = (analyze(slide, tmp_path / name, device=name).table.iloc[0] for name in (device, "cpu"))
+    counts = ["n_cells", "n_megakaryocytes", "n_adipocytes"]
+    assert list(gpu[counts]) == pytest.approx(list(cpu[counts]), rel=0.005)
+
+
+def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does():
+    batches = Batches([Source([simulated_sample(SMALL, 4)], SMALL)], SMALL, size=4, crop_um=32)
+
+    def trainer(seed):
+        torch.manual_seed(seed)
+        return Trainer(Generator(SMALL), SMALL, Schedule(40, 5e-3))
+
+    unbroken, history = trainer(0), []
+    untrained = unbroken.discriminator.layers[-1].weight.clone()
+    for loss in unbroken.run(batches):
+        history.append(loss)
+        if unbroken.step == 35:
+            checkpoint = unbroken.checkpoint()
+    assert np.mean(history[-8:]) < 0.8 * np.mean(history[:8])
+    assert not torch.equal(untrained, unbroken.discriminator.layers[-1].weight)
+    resumed = trainer(1)
+    resumed.resume(checkpoint)
+    assert list(resumed.run(batches)) == pytest.approx(history[35:], rel=1e-5)
+
+
+def test_scores_follow_the_papers_equations():
+    found, true, known = np.array([[1, 1, 1, 0, 0, 0, 0, 1], [1, 1, 0, 1, 1, 0, 0, 0], [1] * 7 + [0]], bool)
+    expected = {"pixel_accuracy": 4 / 7, "iou": 2 / 5, "dice": 4 / 7}
+    assert scores.pixel_scores(scores.pixel_counts(found, true, known)) == pytest.approx(expected)
+    assert scores.matched(np.array([[0, 0, 1], [0, 1, 0]]), 3, 2).tolist() == [[0, 1], [1, 0]]
+
+
+def test_the_simulator_is_seeded_and_its_labels_fit_its_pixels():
+    first, again, other = (simulate_section(Marrow(), (600, 600), 0.5, seed) for seed in (1, 1, 2))
+    assert np.array_equal(first.pixels, again.pixels)
+    assert not np.array_equal(first.pixels, other.pixels)
+    labels, red = first.labels, first.pixels[..., 0]
+    assert red[labels.nuclei].mean() < 110
+    assert red[labels.adipocytes > 0].mean() > 225
+    layers = np.stack([labels.cells, labels.megakaryocytes, labels.adipocytes, labels.bone]) > 0
+    assert layers.sum(axis=0).max() == 1
+    assert labels.bone.mean() == pytest.approx(Marrow().bone_share, abs=0.02)
+
+
+def test_the_shipped_weights_are_small():
+    assert SHIPPED.stat().st_size < 10e6
