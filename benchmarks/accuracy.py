@@ -102,17 +102,15 @@ def main() -> None:
                 (table.cellularity - plain.cellularity).abs(),
             )
             print(
-                f"{change:8} worst change in cells {cells.max(skipna=False):.1%}, in cellularity "
-                f"{cellularity.max(skipna=False):.3f}; of {plain.n_megakaryocytes.sum()} MKs {lost} lost, {gained} gained"
+                f"{change:8} worst change: cells {cells.max(skipna=False):.1%}, in cellularity "
+                f"{cellularity.max(skipna=False):.3f}; MKs lost {lost}, gained {gained}"
             )
 
         if not options.fields_only:
             write_features(work / "part.geojson", [Feature(shapely.box(*HELD_OUT_BOX))])
             femur, part = options.shared / "data/slides/bone-and-fat-20x.tif", work / "part.geojson"
             row = analyze(femur, work / "femur", annotations=part if options.held_out else None, **run).table.iloc[0]
-            print(
-                f"{femur.name}: {row.n_megakaryocytes} MKs in {row.roi_area_mm2:.1f} mm², cellularity {row.cellularity:.3f}"
-            )
+            print(f"Femur: {row.n_megakaryocytes} MKs in {row.roi_area_mm2:.1f} mm², cellularity {row.cellularity:.3f}")
 
 
 if __name__ == "__main__":

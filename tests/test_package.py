@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[1]
 WATCHED = """
 import json, sys
 sockets = []
-sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo", "socket.sendto") and sockets.append(event))
+network = "socket.connect", "socket.getaddrinfo", "socket.sendto"
+sys.addaudithook(lambda event, _: event in network and sockets.append(event))
 from trephine.cli.main import main
 try:
     main()

@@ -74,16 +74,18 @@ def test_a_stopped_run_leaves_whole_files_and_the_next_completes(tmp_path, stop)
 def test_a_kill_between_any_two_renames_is_made_good(tmp_path, monkeypatch):
     slide, out, replace = write_slide(tmp_path / "a.tif"), tmp_path / "out", Path.replace
     analyze(slide, out)
-    for moves in range(6):
+    kept = []
+    for moves in range(1, 7):
         left = iter(range(moves))
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
             patch.setattr(
                 Path, "replace", lambda a, b, left=left: sys.exit() if next(left, None) is None else replace(a, b)
             )
-            analyze(slide, out, settings=Settings(cell_expansion_um=moves))
+            analyze(slide, out, settings=Settings(cell_expansion_um=moves % 6 or 0.5))
         with open_results(out) as results:
             assert not results.is_edited("a")
-            assert results.records["a"].settings["cell_expansion_um"] == (moves or Settings().cell_expansion_um)
+            kept.append(results.records["a"].settings["cell_expansion_um"])
+    assert kept == [6, 6, 3, 4, 5, 0.5]
 
 
 def test_a_full_disk_leaves_earlier_results_whole(tmp_path):

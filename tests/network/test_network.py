@@ -9,7 +9,7 @@ from trephine.api import analyze
 from trephine_models.cmlcgan.architecture import generator_steps
 from trephine_models.cmlcgan.device import choose_device
 from trephine_models.cmlcgan.discriminator import Discriminator
-from trephine_models.cmlcgan.generator import Generator
+from trephine_models.cmlcgan.generator import Generator, network_input
 from trephine_models.cmlcgan.inference import Network
 from trephine_models.cmlcgan.presets import PRESETS, SMALL
 from trephine_models.cmlcgan.torch_runtime import TorchRuntime
@@ -47,8 +47,9 @@ def test_both_runtimes_draw_the_same_maps(preset):
     if preset == "paper":
         torch.manual_seed(0)
         generator = Generator(PRESETS[preset])
-        for _ in range(10):
-            generator(torch.randn(2, 3, 16, 16))
+        for layer in generator.modules():
+            layer.momentum = 1.0
+        generator(network_input(torch.tensor(section().pixels[None, :96, :96])))
         weights = Weights(PRESETS[preset], generator.tensors(), PRESETS[preset].maps)
     pixels = section().pixels[:90, :122]
     ours = Network.load(weights, float32=True).predict(pixels)
@@ -85,7 +86,10 @@ def test_a_gpu_gives_the_cpus_counts(tmp_path, device):
 
 
 def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does():
-    batches = Batches([Source([simulated_sample(SMALL, 4)], SMALL)], SMALL, size=4, crop_um=32)
+    drawn = Batches([Source([simulated_sample(SMALL, 4)], SMALL)], SMALL, size=4, crop_um=32)
+
+    def batches(step):
+        return drawn(step % 4)
 
     def trainer(seed):
         torch.manual_seed(seed)

@@ -29,6 +29,8 @@ from trephine_models.instances.focus import judge_focus
 from trephine_models.instances.regions import separated
 
 MAX_BLURRED_SHARE = 0.6
+SCALE_TOLERANCE = 0.03
+"""A slide this near to the model's pixel size, or to a whole fraction of it, is read without interpolation."""
 _LARGE = classes.MEGAKARYOCYTE, classes.BONE, classes.ADIPOCYTE
 """Where two maps claim a pixel, the earlier class has it."""
 
@@ -59,8 +61,11 @@ class NetworkDetector:
     ) -> None:
         self._engine, self._slide, self._balanced, self._settings = engine, slide, balanced, settings
         self._preset = engine.weights.preset
-        self._pixel_um = self._preset.map_pixel_size_um
-        self._scale = self._pixel_um / np.array(pixel_size_um)
+        step = self._preset.pixel_size_um / np.array(pixel_size_um)
+        whole = np.maximum(step.round(), 1)
+        step = np.where(np.abs(whole / step - 1) < SCALE_TOLERANCE, whole, step)
+        self._scale = step * self._preset.image_px_per_map_px
+        self._pixel_um = float(np.sqrt(np.prod(self._scale * pixel_size_um)))
         width, height = (max(int(side + 1e-6), 1) for side in slide.size_px / self._scale)
         self._size = width, height
         self._decimals = 1 if max(pixel_size_um) < 0.3 else 2
@@ -169,14 +174,15 @@ class NetworkDetector:
 
         outlines = polygons(cells.outlines)
         return Batch(
-            classes.MYELOID_CELL, outlines, polygons(cells.nuclei), np.full(len(outlines), np.nan), uniform=True
+            classes.MYELOID_CELL, outlines, polygons(cells.nuclei), np.full(len(outlines), np.nan), snapped=True
         )
 
     def _on_slide(self, batch: Batch) -> Batch:
         def placed(shapes: Geometries) -> Geometries:
             return valid_areas(shapely.transform(shapes, lambda points: points * self._scale))
 
-        return Batch(batch.kind, placed(batch.outlines), placed(batch.nuclei), batch.confidence)
+        plain = batch.kind != classes.MEGAKARYOCYTE
+        return Batch(batch.kind, placed(batch.outlines), placed(batch.nuclei), batch.confidence, snapped=plain)
 
 
 def _in_order(work: Callable[[Tile], _Result], tiles: Iterable[Tile], threads: int) -> Iterator[_Result]:

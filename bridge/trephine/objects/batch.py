@@ -31,8 +31,8 @@ class Batch:
     """NaN where there is none."""
     drawn: bool = False
     """Whether these are annotations that somebody drew."""
-    uniform: bool = False
-    """Whether all outlines and nuclei are single rings of one length, valid and on QuPath's grid."""
+    snapped: bool = False
+    """Whether the shapes are known to be valid and on QuPath's grid, and all or none to have a one-ring nucleus."""
 
     @classmethod
     def of(cls, kind: str, outlines: Geometries) -> "Batch":

@@ -5,10 +5,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import orjson
 import shapely
 
-from trephine.objects import classes
 from trephine.objects.batch import Batch, Geometries
 from trephine.objects.encoding import NothingToDrawError, encode_feature
 from trephine.objects.feature import Feature
@@ -28,21 +28,26 @@ class ObjectStream:
                 self._write(encode_feature(feature))
 
     def write(self, batch: Batch) -> None:
-        if batch.uniform and len(batch):
-            self._write(_encode_uniform(batch))
-        else:
-            self.write_features(batch.features())
+        if batch.snapped:
+            plain = (shapely.get_type_id(batch.outlines) == shapely.GeometryType.POLYGON) & (
+                shapely.get_num_interior_rings(batch.outlines) == 0
+            )
+            if plain.any():
+                self._write(_encode_rings(batch if plain.all() else batch[plain]))
+            batch = batch[~plain]
+        self.write_features(batch.features())
 
 
-def _encode_uniform(cells: Batch) -> bytes:
-    """One call encodes the vertices of all cells, which are then dealt into one template."""
+def _encode_rings(batch: Batch) -> bytes:
+    """One call encodes the vertices of all the objects, which are then dealt into one template."""
 
     def rings(polygons: Geometries) -> list[bytes]:
-        vertices = shapely.get_coordinates(polygons).reshape(len(polygons), -1, 2)
-        return orjson.dumps(vertices, option=orjson.OPT_SERIALIZE_NUMPY)[3:-3].split(b"]],[[")
+        vertices, counts = shapely.get_coordinates(polygons), shapely.get_num_coordinates(polygons)
+        each = np.split(vertices, np.cumsum(counts)[:-1]) if np.ptp(counts) else vertices.reshape(len(counts), -1, 2)
+        return orjson.dumps(each, option=orjson.OPT_SERIALIZE_NUMPY)[3:-3].split(b"]],[[")
 
-    properties = {"objectType": "cell", "classification": {"name": cells.kind, "color": classes.COLOURS[cells.kind]}}
-    members = {b"geometry": cells.outlines} | ({} if cells.nuclei[0] is None else {b"nucleusGeometry": cells.nuclei})
+    properties = orjson.loads(encode_feature(next(batch.features())))["properties"]
+    members = {b"geometry": batch.outlines} | ({} if batch.nuclei[0] is None else {b"nucleusGeometry": batch.nuclei})
     shapes = b"".join(b'"' + name + b'":{"type":"Polygon","coordinates":[[[%b]]]},' for name in members)
     template = b'{"type":"Feature",' + shapes + b'"properties":' + orjson.dumps(properties) + b"}"
     return b",\n".join(map(template.__mod__, zip(*map(rings, members.values()), strict=True)))

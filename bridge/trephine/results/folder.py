@@ -9,11 +9,10 @@ from pathlib import Path
 
 import filelock
 
-from trephine.errors import InputError, SlideError
+from trephine.errors import InputError
 from trephine.files import write_file
-from trephine.results.names import Known, Names
+from trephine.results.names import Known, Names, fingerprint_of
 from trephine.results.record import DETECTIONS, RECORD, Record, decode, encode, file_hash
-from trephine.slides.fingerprint import fingerprint
 from trephine.workspaces.entry import Entry
 
 
@@ -31,9 +30,7 @@ class Results:
 
     def claim(self, entry: Entry, in_run: Collection[str]) -> Known:
         """The entry's place in this folder."""
-        seen = Known("", _text(entry.name), _text(entry.path), entry.key, "")
-        with suppress(SlideError):  # Opening the slide will say why.
-            seen.fingerprint = fingerprint(entry.path)
+        seen = Known("", _text(entry.name), _text(entry.path), entry.key, fingerprint_of(entry.path))
         return self.names.claim(seen, finished=self.records, in_run=in_run)
 
     def is_edited(self, name: str) -> bool:

@@ -8,9 +8,19 @@ from pathlib import Path
 
 import msgspec
 
+from trephine.errors import SlideError
 from trephine.results.record import FORMAT_VERSION
+from trephine.slides.fingerprint import fingerprint
 
 RESERVED = ("slides.csv", "rois.csv", "index.html", "names.json")
+
+
+def fingerprint_of(path: Path | str) -> str:
+    """Empty for a file that cannot be read. Opening it as a slide will say why."""
+    try:
+        return fingerprint(path)
+    except SlideError:
+        return ""
 
 
 class Known(msgspec.Struct):
@@ -39,7 +49,11 @@ class Names(msgspec.Struct):
         candidates = itertools.chain(
             (known for known in in_place if known.fingerprint == seen.fingerprint),
             # Moved or renamed, or copied under its own name. A copy under another name is a slide of its own.
-            (k for k in twins if k.path not in in_run and (k.stem == seen.stem or not Path(k.path).exists())),
+            (
+                k
+                for k in twins
+                if (k.stem == seen.stem and k.path not in in_run) or fingerprint_of(k.path) != k.fingerprint
+            ),
             # A file that has never given results was mended, or one that has is now missing.
             (known for known in reversed(in_place) if known.name not in finished or not seen.fingerprint),
         )

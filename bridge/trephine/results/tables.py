@@ -11,7 +11,6 @@ from trephine_models.morphometry.columns import COLUMNS
 
 _RUN = ("status", "error", "warnings", "method", "model_hash", "settings_hash", "reviewed", "mpp", "roi_source")
 _MEASURED = ("roi_area_mm2", *COLUMNS, "excluded_area_mm2")
-_COUNTS = {name: "Int64" for name in COLUMNS if name.startswith("n_")}
 
 
 def _row(known: Known, record: Record | None) -> Cells:
@@ -30,11 +29,15 @@ def write_tables(results: Results) -> pd.DataFrame:
     roi_rows = [row for _, record in slides if record for row in record.roi_rows]
 
     def table(cells: list[Cells], *names: str) -> pd.DataFrame:
-        frame = pd.DataFrame(cells, columns=[*names, *_RUN, *_MEASURED])
-        return frame.astype(dict.fromkeys(_MEASURED, float)).astype(_COUNTS)
+        kinds = dict.fromkeys((*names, *_RUN)) | {
+            name: "Int64" if name.startswith("n_") else float for name in _MEASURED
+        }
+        return pd.DataFrame(
+            {name: pd.Series([row.get(name) for row in cells], dtype=kind) for name, kind in kinds.items()}
+        )
 
     results.save_names()
     write_table(results.path / "rois.csv", table(roi_rows, "slide", "roi"))
-    write_table(results.path / "slides.csv", table(rows, "slide"))
+    write_table(results.path / "slides.csv", frame := table(rows, "slide"))
     write_page(results.path / "index.html", "index.html", rows=rows)
-    return table(rows, "slide")
+    return frame
