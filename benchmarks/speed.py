@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tiled_slide import write_tiled_slide
@@ -85,6 +86,22 @@ def paper_preset_seconds_per_mm2() -> float:
     return (time.perf_counter() - start) / (tiles * tile_mm2)
 
 
+def network_mm2_per_second() -> float:
+    """On the device that an analysis would choose."""
+    import numpy as np
+
+    from trephine.detection.engine import Engine
+    from trephine_models.cmlcgan.weights import load_weights
+
+    engine, tile = Engine(load_weights()), np.full((1792, 1792, 3), 200, np.uint8)
+    tiles = [tile] * 4 * engine.threads
+    with ThreadPoolExecutor(engine.threads) as pool:
+        list(pool.map(engine.network.predict, tiles))
+        start = time.perf_counter()
+        list(pool.map(engine.network.predict, tiles))
+    return len(tiles) * (len(tile) * engine.weights.preset.pixel_size_um / 1000) ** 2 / (time.perf_counter() - start)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -111,10 +128,8 @@ def main() -> None:
         for slide in slides[1:]:
             seconds, cells = time_qupath(slide, out / slide.stem / "rois.geojson")
             plain = f" ({seconds / in_float32:.1f}× in float32)" if slide == dense else ""
-            print(
-                f"QuPath on {slide.stem}: {seconds:.1f} s, {cells} cells; Trephine is {seconds / ours[slide]:.1f}× as fast{plain}",
-                flush=True,
-            )
+            print(f"QuPath on {slide.stem}: {seconds:.1f} s, {cells} cells; {seconds / ours[slide]:.1f}× ours{plain}")
+    print(f"The network alone: {network_mm2_per_second():.1f} mm² a second")
     paper = paper_preset_seconds_per_mm2()
     print(f"The paper preset: {paper:.0f} s per mm²; Trephine is {paper / (ours[dense] / dense_mm2):.0f}× as fast")
 

@@ -1,3 +1,5 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -71,6 +73,25 @@ def test_a_tile_is_halved_after_running_out_of_memory():
     pixels = section(1024, 2, bone_share=0).pixels
     whole, halved = network.predict(pixels), replace(network, run=cramped).predict(pixels)
     assert max((np.abs(whole[name].astype(int) - halved[name]) > 10).mean() for name in whole) < 1e-3
+
+
+def test_waiting_tiles_are_batched_and_the_batch_shrinks_after_running_out_of_memory():
+    sizes = []
+
+    class Cramped(torch.nn.Module):
+        def forward(self, images):
+            sizes.append(len(images))
+            time.sleep(0.1)
+            if len(images) > 2:
+                raise torch.OutOfMemoryError
+            return [images * 3]
+
+    tiles = [np.full((4, 4, 3), 20 * number, np.uint8) for number in range(10)]
+    alone = [TorchRuntime(Cramped(), "cpu")(tile)[0][0, 0] for tile in tiles]
+    runtime = TorchRuntime(Cramped(), "cpu")
+    with ThreadPoolExecutor(10) as pool:
+        assert [maps[0][0, 0] for maps in pool.map(runtime, tiles)] == alone == sorted(set(alone))
+    assert max(sizes) > 2 >= runtime.batch_tiles
 
 
 @pytest.mark.parametrize("device", ["cuda", "mps"])
