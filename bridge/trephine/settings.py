@@ -16,6 +16,11 @@ _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _Length = Annotated[float, msgspec.Meta(ge=0, le=1e4)]
 _Area = Annotated[float, msgspec.Meta(ge=0, le=1e8)]
 
+_MORPHOMETRY = (
+    *("dense_cluster_gap_um", "loose_cluster_gap_um", "dwarf_below_diameter_um", "giant_above_diameter_um"),
+    *("paratrabecular_gap_um", "core_segment_um"),
+)
+
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """`docs/settings.md` says what each one means."""
@@ -42,6 +47,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def as_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)
+
+    def with_morphometry_of(self, other: "Settings") -> "Settings":
+        """What measuring again can change, as it detects nothing."""
+        return msgspec.structs.replace(self, **{name: getattr(other, name) for name in _MORPHOMETRY})
 
     @property
     def hash(self) -> str:

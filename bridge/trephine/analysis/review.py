@@ -63,7 +63,8 @@ def _measure_slide(run: Run, name: str, entry: Entry, options: Options, *, own_s
     results, watch = run.results, Stopwatch()
     earlier, stored = results.records.get(name), results.path / name / DETECTIONS
     if earlier:
-        settings = options.settings if own_settings else msgspec.convert(earlier.settings, Settings)
+        settings = msgspec.convert(earlier.settings, Settings)
+        settings = settings.with_morphometry_of(options.settings) if own_settings else settings
         options = Options(settings, options.mpp or earlier.mpp_given, options.roi_class or earlier.roi_class)
     annotations = entry.annotations()
     with entry.current_objects() as current, entry.open_slide() as slide:
@@ -77,7 +78,9 @@ def _measure_slide(run: Run, name: str, entry: Entry, options: Options, *, own_s
         features = read_features(current) if current else itertools.chain(read_features(stored), annotations)
         provenance = earlier.provenance if earlier else _guessed_provenance(current or stored)
         kept_hash = None if current else earlier.detections_hash if earlier else ""
-        origin = Origin(provenance, "cpu", source, earlier.inputs_hash if earlier else "", kept_hash)
+        asked = options.settings.as_dict(), options.mpp, options.roi_class
+        as_analysed = earlier and asked == (earlier.settings, earlier.mpp_given, earlier.roi_class)
+        origin = Origin(provenance, "cpu", source, earlier.inputs_hash if earlier and as_analysed else "", kept_hash)
         results.scratch.mkdir(exist_ok=True)
         made = Path(tempfile.mkdtemp(dir=results.scratch))
         write_outputs(made, name, batches_of(features), scene, options, origin, watch)

@@ -96,8 +96,8 @@ class NetworkDetector:
                 f"{self._slide.path}: {len(blurred) / judged_blocks:.0%} of its tissue is blurred. Scan it again in "
                 "focus, outline only what is sharp, or check that the pixel size is right."
             )
-        for kind, pieces in at_seam.items():
-            outlines = shape_objects(kind, join_pieces(pieces), self._pixel_um, self._settings)
+        for kind, cut in at_seam.items():
+            outlines = shape_objects(kind, join_pieces(cut), self._pixel_um, self._settings)
             if kind == classes.MEGAKARYOCYTE:
                 whole = np.concatenate([*megakaryocytes, outlines])
                 yield self._on_slide(complete_megakaryocytes(whole, evidence, self._pixel_um, self._settings))

@@ -56,7 +56,9 @@ def measure_megakaryocytes(
     """A value of each measurement for each cell. One that the image's edge cuts is not sized."""
     batch = objects.large[classes.MEGAKARYOCYTE]
     cells, sized = scene.in_um(batch.outlines), scene.is_whole(batch.outlines)
-    nuclei = scene.in_um(np.where(sized, batch.nuclei, None))
+    on_slide = batch.nuclei.copy()
+    on_slide[~sized] = None
+    nuclei = scene.in_um(on_slide)
     area = np.where(sized, shapely.area(cells), np.nan)
     diameter, nuclear_area = 2 * np.sqrt(area / np.pi), shapely.area(nuclei)
 
@@ -79,7 +81,7 @@ def measure_megakaryocytes(
         "nucleus_to_cell_ratio": nuclear_area / area,
         "nucleus_lobes": _lobes(nuclei),
         "nucleus_solidity": nuclear_area / shapely.area(hulls),
-        "chromasia_od": each(lambda nucleus: _chromasia(nucleus, scene), np.where(sized, batch.nuclei, None)),
+        "chromasia_od": each(lambda nucleus: _chromasia(nucleus, scene), on_slide),
         "distance_to_bone_um": to_bone,
         "distance_to_mk_um": _nearest(cells, cells),
         "dwarf": np.where(sized, diameter < settings.dwarf_below_diameter_um, np.nan),

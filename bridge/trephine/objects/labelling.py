@@ -18,7 +18,7 @@ from trephine_models.labels import Instances, Labels
 def labels_of(objects: Mapping[str, Batch], shape: tuple[int, int]) -> Labels:
     """`objects` holds a batch for each of `classes.DETECTED`."""
     labels = Labels.empty(shape)
-    numbered = {
+    numbered: dict[str, NDArray[np.generic]] = {
         classes.MYELOID_CELL: labels.cells,
         classes.MEGAKARYOCYTE: labels.megakaryocytes,
         classes.ADIPOCYTE: labels.adipocytes,

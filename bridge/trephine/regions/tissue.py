@@ -31,11 +31,11 @@ def detect_tissue(overview: Overview) -> list[Geometry]:
         _, numbers, stats, _ = cv2.connectedComponentsWithStats(parts, connectivity=4)
         large = stats[:, cv2.CC_STAT_AREA] >= min(below_um2 / overview.pixel_um**2, 0.2 * parts.size)
         large[0] = False
-        return large.view(np.uint8)[numbers]
+        return large.view(np.uint8)[np.asarray(numbers, np.int32)]
 
     stained = without_small((pinkness >= STAINED_PINKNESS).view(np.uint8), 400)
     near = cv2.dilate(stained, np.ones((round(2 * WALL_REACH_UM / overview.pixel_um) | 1,) * 2, np.uint8))
-    walls = ((pinkness >= FAINT_PINKNESS) & (ridges >= FAINT_RIDGE)).view(np.uint8) & near
+    walls = ((pinkness >= FAINT_PINKNESS) & (ridges >= FAINT_RIDGE) & (near > 0)).view(np.uint8)
     closed = cv2.morphologyEx(without_small(stained | walls, 400), cv2.MORPH_CLOSE, disc(BRIDGE_UM))
     filled = 1 - without_small(1 - closed, MAX_HOLE_UM2)
     tissue = without_small(cv2.morphologyEx(filled, cv2.MORPH_OPEN, disc(THINNEST_UM)), MIN_PIECE_UM2).view(bool)

@@ -56,7 +56,9 @@ def _build(step: Step, parts: _Parts, tensors: dict[str, Floats]) -> _Parts:
         case "pool":
             nodes = [ops.max_pool(part, [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]) for part in parts]
         case "upsample":
-            nodes = [ops.interpolate(part, np.float32([2, 2]), "linear_onnx", "scales", axes=[2, 3]) for part in parts]
+            nodes = [
+                ops.interpolate(part, np.full(2, 2, np.float32), "linear_onnx", "scales", axes=[2, 3]) for part in parts
+            ]
     return [node.output(0) for node in nodes]
 
 

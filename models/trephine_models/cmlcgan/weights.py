@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -55,13 +56,13 @@ def load_weights(path: Path | None = None) -> Weights:
             if header["format_version"] > FORMAT_VERSION:
                 raise ModelError(f"{path}: these weights were made by a newer Trephine. Upgrade to use them.")
             tensors = stored.keys()
-            preset = Preset(**{key: tuple(v) if isinstance(v, list) else v for key, v in header["preset"].items()})
+            preset = msgspec.convert(header["preset"], Preset)
             weights = Weights(preset, {name: stored.get_tensor(name) for name in tensors}, tuple(header["maps_taught"]))
         intact = weights.hash == header["hash"] and set(preset.maps) <= set(MAPS)
         intact &= all(f"{step.name}.0.weight" in tensors for step in generator_steps(preset) if step.kernel > 1)
     except OSError as error:
         raise ModelError(f"{path}: the weights file cannot be read ({error.strerror or error}).") from error
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+    except (safetensors.SafetensorError, msgspec.ValidationError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path}: not a Trephine weights file, or a damaged one ({error}).") from error
     if not intact:
         raise ModelError(f"{path}: the weights file is damaged: it does not match its checksum. Copy it again.")

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trephine_models.labels import Mask
 from trephine_models.stains import Floats, Rgb, from_density
@@ -35,7 +36,7 @@ class Canvas:
         pixels = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
         return np.asarray(np.minimum(pixels, 1e4) * self.pixel_size_um, np.float32)
 
-    def paint(self, where: Mask, nuclear: float | Floats, eosin: float | Floats, red: float | Floats = 0.0) -> None:
+    def paint(self, where: Mask, nuclear: ArrayLike, eosin: ArrayLike, red: ArrayLike = 0.0) -> None:
         for channel, amount in enumerate((nuclear, eosin, red)):
             np.copyto(self.stain[..., channel], np.maximum(amount, 0), where=where, casting="unsafe")
 

@@ -25,7 +25,8 @@ def _territories(canvas: Canvas, seeds: NDArray[np.intp]) -> tuple[Instances, Fl
     """For each pixel, its nearest seed and its x and y from that seed."""
     others = np.ones(canvas.shape, np.uint8)
     others[seeds[:, 0], seeds[:, 1]] = 0
-    _, found = cv2.distanceTransformWithLabels(others, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    _, numbers = cv2.distanceTransformWithLabels(others, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    found = np.asarray(numbers, np.int32)
     index = np.zeros(found.max() + 1, np.int32)
     index[found[seeds[:, 0], seeds[:, 1]]] = np.arange(len(seeds))
     owner = index[found]
@@ -73,7 +74,7 @@ def add_small_cells(canvas: Canvas, labels: Labels, spacing_um: float, blood_sha
     def each(*ranges: tuple[float, float]) -> Floats:
         """For each pixel, a value of its cell, drawn from the range of that cell's kind."""
         low, high = np.array(ranges * (4 // len(ranges)))[kind].T
-        return rng.uniform(low, high).astype(np.float32)[owner]
+        return np.asarray(rng.uniform(low, high), np.float32)[owner]
 
     radius = each((2.0, 3.1), (2.6, 3.6), (2.9, 4.6), (2.0, 2.8))
     turn = each((0, 6.3), (0, 6.3), (0, 6.3), (-0.3, 0.3))

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from trephine_models.stains import STAINS, WHITE, Rgb, from_density, optical_density
 from trephine_models.training.samples import Sample
@@ -41,7 +42,7 @@ def restained(rng: np.random.Generator, pixels: Rgb) -> Rgb:
 
 def rescanned(rng: np.random.Generator, pixels: Rgb, pixel_size_um: float) -> Rgb:
     """Another scanner's focus, contrast, white point, noise and compression."""
-    image = pixels.astype(np.float32)
+    image: NDArray[np.floating] = pixels.astype(np.float32)
     optics = rng.random()
     if optics < 0.4:
         image = np.asarray(cv2.GaussianBlur(image, (0, 0), rng.uniform(0.15, 0.65) / pixel_size_um), np.float32)

@@ -63,12 +63,13 @@ class SegNet(nn.Module):
         self.last = _layers(preset.widths[0], preset.widths[0])
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        features, maxima = self.encoder[0](images), []
+        features = self.encoder[0](images)
+        maxima: list[Tensor] = []
         for block in self.encoder[1:]:
             features, where = functional.max_pool2d(features, 2, return_indices=True)
             features, maxima = block(features), [where, *maxima]
         for block, where in zip(self.decoder, maxima, strict=True):
-            features = functional.max_unpool2d(block(features), where, 2)
+            features = functional.max_unpool2d(block(features), where, (2, 2))
         return [self.score(self.last(features))]
 
 

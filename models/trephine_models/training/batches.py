@@ -38,7 +38,7 @@ class Source:
             return np.concatenate(rows).astype(np.int32)
 
         known = [sample.known[::step, ::step] > 127 for sample in samples]
-        self.spots = [(1 - sum((focus or {}).values()), spots([mask.any(axis=2) for mask in known]))]
+        self.spots = [(1 - sum((focus or {}).values()), spots([np.asarray(mask.any(axis=2)) for mask in known]))]
         for name, chance in (focus or {}).items():
             channel = preset.maps.index(name)
             present = [sample.targets[::step, ::step, channel] > 127 for sample in samples]

@@ -72,7 +72,9 @@ def make_sample(pixels: Rgb, labels: Labels, preset: Preset) -> Sample:
     planes = [targets[name] for name in preset.maps] + [labels.known.get(name, everywhere) for name in preset.maps]
     size = width // scale, height // scale
     shrunk = [
-        cv2.resize((plane[:height, :width] * np.float32(255)).astype(np.uint8), size, interpolation=cv2.INTER_AREA)
+        cv2.resize(
+            (np.asarray(plane, np.float32)[:height, :width] * 255).astype(np.uint8), size, interpolation=cv2.INTER_AREA
+        )
         for plane in planes
     ]
     return Sample(pixels[:height, :width], np.stack(shrunk, axis=-1))
