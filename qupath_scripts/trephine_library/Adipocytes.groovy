@@ -74,7 +74,8 @@ class Adipocytes {
         }
         List<List<Geometry>> found = Workers.map(tiles) { Rectangle tile -> inTile(tile, margin) }
         found.collectMany { it }.findAll {
-            prepared.contains(it) || prepared.intersects(it) && region.intersection(it).getArea() > 1d / imagePixelUm ** 2
+            prepared.contains(it) ||
+                prepared.intersects(it) && region.intersection(it).getArea() * imagePixelUm * imagePixelUm > 1d
         }.toList()
     }
 
@@ -88,9 +89,9 @@ class Adipocytes {
         mask.copyBits(bright, 0, 0, Blitter.AND)
         fillSpecks(mask)
         def distances = new EDM().makeFloatEDM(mask, 0, false)
-        ByteProcessor basins = new MaximumFinder()
-            .findMaxima(distances, WAIST_UM / PIXEL_UM, ImageProcessor.NO_THRESHOLD, MaximumFinder.SEGMENTED, false, true)
-        if (basins == null)
+        ByteProcessor basins = new MaximumFinder().findMaxima(
+            distances, WAIST_UM / PIXEL_UM, ImageProcessor.NO_THRESHOLD, MaximumFinder.SEGMENTED, false, true)
+        if (basins == null)  // ImageJ's answer to being interrupted.
             throw new InterruptedException()
         mask.copyBits(basins, 0, 0, Blitter.AND)
 
@@ -122,8 +123,8 @@ class Adipocytes {
         FloatProcessor darkness = new FloatProcessor(image.getWidth(), image.getHeight())
         for (int i = 0; i < darkness.getPixelCount(); i++) {
             int rgb = image.get(i)
-            double light = Math.min((rgb >> 16 & 0xff) / glass[0], Math.min((rgb >> 8 & 0xff) / glass[1], (rgb & 0xff) / glass[2]))
-            darkness.setf(i, (float) (1d - light))
+            double red = (rgb >> 16 & 0xff) / glass[0], green = (rgb >> 8 & 0xff) / glass[1]
+            darkness.setf(i, (float) (1d - Math.min(red, Math.min(green, (rgb & 0xff) / glass[2]))))
         }
         ImageProcessor around = darkness.duplicate()
         new GaussianBlur().blurGaussian(around, SURROUNDINGS_UM / PIXEL_UM)
@@ -153,7 +154,7 @@ class Adipocytes {
         }
     }
 
-    /** Calls `visit` with the outer outline of each region of `value`. Dark ones join at corners, bright ones do not. */
+    /** Visits the outer outline of each region of `value`. Dark ones join at corners, bright ones do not. */
     private static void eachRegion(ByteProcessor mask, int value, Closure visit) {
         ImageProcessor unvisited = mask.duplicate()
         unvisited.setValue(128)
@@ -173,7 +174,7 @@ class Adipocytes {
         }
     }
 
-    /** ImageJ's dilation with a count of 5 fills notches only. Each cell is smoothed alone, or it would heal the splits. */
+    /** ImageJ's dilation with a count of 5 only fills notches. On the whole tile it would heal the splits. */
     private static PolygonRoi smoothed(PolygonRoi outline) {
         ByteProcessor mask = (ByteProcessor) outline.getMask().duplicate()
         for (int i = 0; i < SMOOTHING_ITERATIONS; i++) {
@@ -195,7 +196,8 @@ class Adipocytes {
         Coordinate[] ring = new Coordinate[points.npoints + 1]
         for (int i = 0; i < ring.length; i++) {
             int at = i % points.npoints
-            ring[i] = new Coordinate(window.getX() + points.xpoints[at] * across, window.getY() + points.ypoints[at] * down)
+            ring[i] = new Coordinate(
+                window.getX() + points.xpoints[at] * across, window.getY() + points.ypoints[at] * down)
             GeometryTools.getDefaultFactory().getPrecisionModel().makePrecise(ring[i])
         }
         DouglasPeuckerSimplifier.simplify(GeometryTools.getDefaultFactory().createPolygon(ring), across)

@@ -43,14 +43,17 @@ class Cellularity {
         List<Geometry> fat = new Adipocytes(server, glass, settings.adipocytes).find(region)
         say('Finding cells')
         def cells = Cells.finish(Cells.detect(server, glass, region, settings.cells), fat, settings.megakaryocytes)
-        def adipocytes = fat.collect { PathObjects.createDetectionObject(Cells.toRoi(it), Classes.named(Classes.ADIPOCYTE)) }
+        def adipocytes = fat.collect {
+            PathObjects.createDetectionObject(Cells.toRoi(it), Classes.named(Classes.ADIPOCYTE))
+        }
 
         def results = rois.collect { roi ->
             def result = PathObjects.createAnnotationObject(roi.getROI())
             result.setID(roi.getID())
             def values = measure(usable(roi.getROI().getGeometry()), cells, adipocytes, server.getPixelCalibration())
             values.each { name, value -> result.getMeasurementList().put(Analysis.PREFIX + name, value as double) }
-            say("${roi.getDisplayedName()}: " + values.collect { "${it.key} ${GeneralTools.formatNumber(it.value as double, 3)}" }.join(', '))
+            def shown = values.collect { "${it.key} ${GeneralTools.formatNumber(it.value as double, 3)}" }
+            say("${roi.getDisplayedName()}: ${shown.join(', ')}")
             result
         }
         image.replace(cells + adipocytes, results, outlines, settings.overwrite, say)

@@ -23,7 +23,7 @@ class Export {
             def writer = new BufferedWriter(new OutputStreamWriter(stream, 'UTF-8'))
             def row = { List cells -> writer.write(cells.collect { cell(it) }.join(',') + '\n') }
             writer.write('\ufeff')  // Without it, Excel misreads accents.
-            row(['id', 'parent_id', 'class', 'name', 'x_px', 'y_px', 'area_px2', *names])
+            row(['id', 'parent_id', 'class', 'name', 'x_px', 'y_px', 'area_px2', *names.toList()])
             for (object in objects) {
                 def roi = object.getROI()
                 def parent = object.getParent().hasROI() ? object.getParent().getID() : null

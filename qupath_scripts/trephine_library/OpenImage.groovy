@@ -70,7 +70,7 @@ class OpenImage {
     /** Replace Trephine's objects, unless the annotations have left the `state` that the results were made from. */
     void replace(List<PathObject> objects, List<PathObject> rois, String state, boolean overwrite, Closure say) {
         if (annotationState() != state)
-            throw new Refusal("The annotations of ${name} changed during the analysis, so it is left as it is. Run again.")
+            throw new Refusal("The annotations of ${name} changed during the analysis. Run the script again.")
         Path backup = resolve('trephine-backups').resolve(uniqueStem() + '.geojson')
         Path saved = new Analysis(imageData).replace(objects, rois, overwrite, backup)
         if (saved)

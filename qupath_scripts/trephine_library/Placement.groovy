@@ -20,7 +20,9 @@ class Placement {
     }
 
     /** Each object under the smallest ROI that holds its anchor, else one that it overlaps, else `root`. */
-    static Map<PathObject, List<PathObject>> byParent(List<PathObject> objects, List<PathObject> rois, PathObject root) {
+    static Map<PathObject, List<PathObject>> byParent(
+        List<PathObject> objects, List<PathObject> rois, PathObject root
+    ) {
         List<PathObject> parents = rois.toSorted { PathObject it -> it.getROI().getArea() }
         List<PreparedGeometry> shapes = parents.collect { PreparedGeometryFactory.prepare(it.getROI().getGeometry()) }
         Map<PathObject, List<PathObject>> children = [:]

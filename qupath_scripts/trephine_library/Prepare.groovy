@@ -3,22 +3,21 @@ package trephine_library
 import qupath.lib.images.ImageData
 import qupath.lib.scripting.QP
 
-import java.nio.file.Path
-
 /** Gets an image ready to be outlined and analysed. */
 class Prepare {
     static void run(Map settings, ImageData imageData, Closure say) {
         def image = new OpenImage(imageData)
         image.requireCalibratedBrightfield()
         def hierarchy = imageData.getHierarchy()
-        def lacking = [Classes.TISSUE, Classes.BACKGROUND].findAll { !Classes.areas(hierarchy.getAnnotationObjects(), it) }
+        def drawn = hierarchy.getAnnotationObjects()
+        def lacking = [Classes.TISSUE, Classes.BACKGROUND].findAll { !Classes.areas(drawn, it) }
         if (lacking) {
             // The tissue is found by Python, so that it is the outline that an analysis would choose by itself.
-            List proposed = Python.ask(settings.python, image, ['qupath', 'propose'], [], say) { Path it -> GeoJson.read(it) }
+            List proposed = Python.ask(settings.python, image, ['qupath', 'propose'], [], say) { GeoJson.read(it) }
             for (name in lacking) {
                 def added = Classes.areas(proposed, name)
                 hierarchy.addObjects(added)
-                say(added ? "Proposed ${added.size()} ${name}; edit as needed" : "Found no ${name}; draw it if there is any")
+                say(added ? "Proposed ${added.size()} ${name} to edit" : "Found no ${name}; draw it if there is any")
             }
         }
         imageData.setImageType(ImageData.ImageType.BRIGHTFIELD_H_E)

@@ -75,7 +75,7 @@ class Python {
             int status = process.waitFor()
             if (status != 0) {
                 def errors = said.findAll { it.startsWith('Error: ') }.collect { it - 'Error: ' }
-                throw new Refusal(errors ? errors.join(' ') : "Python ended with status ${status}: ${said.takeRight(3).join(' ')}")
+                throw new Refusal((errors ?: ["Python ended with status ${status}:", *said.takeRight(3)]).join(' '))
             }
         } catch (InterruptedException ignored) {
             throw new Refusal('Cancelled. The image is as it was.')

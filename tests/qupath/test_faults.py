@@ -9,9 +9,21 @@ from pathlib import Path
 
 import pytest
 
-from qupath.projects import cells, entry_of, in_qupath, objects_in, snapshot, write_back
+from qupath.projects import (
+    TISSUE,
+    cells,
+    discs,
+    entry_of,
+    in_qupath,
+    make_project,
+    objects_in,
+    snapshot,
+    write_back,
+    write_slide,
+)
 from trephine.errors import QuPathError
 from trephine.objects.geojson import write_features
+from trephine.qupath.run import run_script
 from trephine.workspaces.entry import WriteBack
 from trephine.workspaces.project import open_project
 
@@ -152,6 +164,28 @@ def test_edited_objects_stay_if_their_backup_cannot_be_written(project, tmp_path
     before, objects = snapshot(project.parent), project.parent.with_name("objects.geojson")
     with pytest.raises(QuPathError, match=r"objects\.geojson"):
         entry_of(project).write_back(WriteBack(objects, [], objects / "backup.geojson", overwrite=True))
+    assert snapshot(project.parent) == before
+
+
+def test_a_read_only_project_is_named_with_the_way_out(project):
+    folder = data_file(project).parent
+    folder.chmod(0o555)
+    try:
+        if os.access(folder, os.W_OK):
+            pytest.skip("this user may write to a read-only folder")
+        with pytest.raises(QuPathError, match=r"cannot be written .*--no-write-back"):
+            write_back(entry_of(project), cells(1))
+    finally:
+        folder.chmod(0o755)
+
+
+def test_a_slide_that_is_cut_short_fails_the_script_and_keeps_the_objects(qupath, tmp_path):
+    slide = write_slide(tmp_path / "core.tif", discs(), annotations=[TISSUE])
+    project = make_project(tmp_path / "project", slide)
+    write_back(entry_of(project), cells(3))
+    slide.write_bytes(slide.read_bytes()[:200_000])
+    before = snapshot(project.parent)
+    assert "core.tif" in run_script(project, "cellularity")[0].error
     assert snapshot(project.parent) == before
 
 

@@ -193,7 +193,7 @@ def test_export_keeps_namesakes_apart_and_text_as_text(project):
 def test_a_script_that_fails_changes_nothing_and_the_other_images_go_on(project, tmp_path):
     in_qupath(project, "getProject().addDuplicate(getProjectEntry(), true); 0")
     (tmp_path / "own.groovy").write_text(
-        "getAnnotationObjects()[0].name = 'Seen'; fireHierarchyUpdate()\n"
+        "getAnnotationObjects()[0].name = 'Seen'\n"
         "getProjectEntry().putMetadataValue('seen', 'yes')\n"
         "if (getProjectEntry().getID() == '1') throw new IllegalStateException('no good')"
     )
@@ -204,6 +204,8 @@ def test_a_script_that_fails_changes_nothing_and_the_other_images_go_on(project,
     seen = "[getAnnotationObjects()[0].name, getProjectEntry().getMetadataMap()]"
     assert [in_qupath(project, seen, image=image) for image in (0, 1)] == [["Core", {}], ["Seen", {"seen": "yes"}]]
 
+    (tmp_path / "own.groovy").write_text("getProjectEntry().saveImageData(getCurrentImageData())")
+    assert errors(run_script(project, tmp_path / "own.groovy")) == ["", ""]
     (tmp_path / "own.groovy").write_text("def (")
     with pytest.raises(InputError, match=r"own\.groovy: .*\n.*line 1"):
         run_script(project, tmp_path / "own.groovy")

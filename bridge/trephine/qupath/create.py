@@ -96,10 +96,10 @@ def _add_image(project: Any, image: Image, objects: Iterable[Feature], mpp: floa
             server, image_data.ImageType.BRIGHTFIELD_H_E if server.isRGB() else image_data.ImageType.UNSET
         )
         data.getHierarchy().addObjects(to_qupath(objects))
-        thumbnail = _thumbnail(server) if server.isRGB() else None
         entry = project.addImage(server.getBuilder())
         entry.setImageName(java("qupath.lib.images.servers.ServerTools").getDisplayableImageName(server))
-        entry.setThumbnail(thumbnail)
+        if server.isRGB():
+            entry.setThumbnail(_thumbnail(server))
         entry.saveImageData(data)
 
 

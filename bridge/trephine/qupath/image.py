@@ -62,7 +62,7 @@ class Image:
     @property
     def path(self) -> Path:
         """The file; for an image on a server, a path that does not exist."""
-        return Path(_location(next(_uri_holders(self.builder))["uri"]))
+        return Path(_location(next(_uri_holders(self.builder), {"uri": "(no file)"})["uri"]))
 
     @property
     def is_plain(self) -> bool:

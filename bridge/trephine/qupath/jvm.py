@@ -92,6 +92,8 @@ def _start() -> Any:
 
     # QuPath logs, with a stack trace on stdout, each reader that it tries in vain. Failures arrive as exceptions.
     jpype.JClass("org.slf4j.LoggerFactory").getLogger("ROOT").detachAndStopAllAppenders()
+    # QuPath 0.5 leaves this to its window, and would otherwise take an MRXS slide for its own small preview.
+    jpype.JClass("qupath.lib.images.servers.openslide.jna.OpenSlideLoader").tryToLoadQuietly()
     # QuPath leaves one core to its window, and there is none.
     cores = jpype.JClass("java.lang.Runtime").getRuntime().availableProcessors()
     threads = jpype.JClass("qupath.lib.common.ThreadTools")

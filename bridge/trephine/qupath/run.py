@@ -7,10 +7,11 @@ from typing import Any
 from trephine.errors import InputError, TrephineError
 from trephine.progress import Progress, silent
 from trephine.qupath import project_file
+from trephine.qupath.data_file import DataFile
 from trephine.qupath.image import Image
 from trephine.qupath.jvm import class_loader, java, java_errors
 from trephine.qupath.outcome import Outcome
-from trephine.qupath.scripting import Setting, find_script, script_text
+from trephine.qupath.scripting import SCRIPTS, Setting, find_script, script_text
 from trephine.workspaces.project import ProjectEntry, open_project
 
 
@@ -18,9 +19,9 @@ class Script:
     """A script, compiled once, with the imports that QuPath's script editor gives it."""
 
     def __init__(self, script: str | Path, settings: Mapping[str, Setting] = {}) -> None:
-        self._path = find_script(script)
-        text = script_text(self._path, settings)
-        with java_errors(self._path, InputError):
+        self.path = find_script(script)
+        text = script_text(self.path, settings)
+        with java_errors(self.path, InputError):
             imports = java("org.codehaus.groovy.control.customizers.ImportCustomizer")()
             imports.addImports(*(core.getName() for core in java("qupath.lib.scripting.QP").getCoreClasses()))
             imports.addStaticStars("qupath.lib.scripting.QP")
@@ -32,7 +33,7 @@ class Script:
     def run(self, data: Any, project: Any = None, *, quiet: bool = False) -> None:
         """Run on QuPath's `ImageData`. A script that is not `quiet` prints to stdout."""
         binding, qp = java("groovy.lang.Binding")(), java("qupath.lib.scripting.QP")
-        binding.setVariable("qupath.script.file", str(self._path))
+        binding.setVariable("qupath.script.file", str(self.path))
         binding.setVariable("args", java("java.lang.String")[0])
         if quiet:
             binding.setVariable("out", java("java.io.PrintWriter")(java("java.io.Writer").nullWriter()))
@@ -88,7 +89,10 @@ def _run_on(entry: ProjectEntry, script: Script) -> None:
 
         script.run(data, project)
 
-        if data.isChanged():
+        if data.getLastSavedPath() is not None:  # The script saved the image by itself.
+            entry.data_file = DataFile(entry.data_file.path)
+        # QuPath notices only the changes that a script announces, as Trephine's do.
+        if data.isChanged() or script.path.parent != SCRIPTS:
             entry.save(data)
         metadata = _metadata(listed)
         changes = {key: metadata.get(key) for key, _ in metadata.items() ^ metadata_before.items()}
