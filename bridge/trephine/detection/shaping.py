@@ -14,7 +14,7 @@ from trephine_models.morphometry.shapes import circularity
 
 MAX_FILLED_HOLE_UM2 = 400.0
 """Osteocytes in bone, debris in an adipocyte."""
-MIN_SOLIDITY, MIN_NOTCH_DEPTH = 0.94, 0.35
+MIN_SOLIDITY, MIN_NOTCH_DEPTH = 0.94, 0.25
 """A shape less convex than this, with two notches this deep in radii, may be two cells that the network left joined."""
 MIN_PART_RADIUS_UM = {classes.MEGAKARYOCYTE: 6.0, classes.ADIPOCYTE: 8.0}
 MAX_MEGAKARYOCYTE_UM2 = 12_000.0

@@ -59,6 +59,7 @@ def overview(scene: Scene, measured: Measurements) -> Picture:
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(2 / pixel_um) | 1,) * 2)
         pixels[cv2.dilate(dots, disc) > 0] = classes.COLOURS[classes.MYELOID_CELL]
         stroke(pixels, large[classes.ADIPOCYTE], classes.COLOURS[classes.ADIPOCYTE])
+    stroke(pixels, large[classes.BONE], classes.COLOURS[classes.BONE], 2)
     stroke(pixels, large[classes.MEGAKARYOCYTE], classes.COLOURS[classes.MEGAKARYOCYTE], 2)
     stroke(pixels, [placed(area) for area in scene.regions.areas], classes.COLOURS[classes.TISSUE], 2)
     return Picture.of(pixels, pixel_um)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from trephine_models.cmlcgan.inference import LIKELY, Maps
 from trephine_models.labels import Mask
 
+MAX_CORE_BORDER = 55
+"""Of 255. Between two cells that touch, the `border` map is often only faint."""
 MIN_CORE_UM = 5.0
 GROWTH_UM = 4.0
 
@@ -17,7 +19,7 @@ _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 def separated(maps: Maps, name: str, allowed: Mask, pixel_um: float) -> Mask:
     """Where the map is likely, cut along the `border` map."""
     mask = (maps[name] >= LIKELY) & allowed
-    cores = mask & (maps["border"] < 0.8 * LIKELY) if "border" in maps and name != "bone" else mask
+    cores = mask & (maps["border"] < MAX_CORE_BORDER) if "border" in maps and name != "bone" else mask
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(MIN_CORE_UM / pixel_um) | 1,) * 2)
     opened = cv2.morphologyEx(cores.view(np.uint8), cv2.MORPH_OPEN, disc)
     return grown_apart(opened, mask, round(GROWTH_UM / pixel_um)) if opened.any() else opened > 0
