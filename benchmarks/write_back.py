@@ -11,7 +11,7 @@ import multiprocessing
 import shutil
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,8 +20,10 @@ import shapely
 import tifffile
 
 from trephine.objects import classes
+from trephine.objects.batch import Batch
 from trephine.objects.feature import Feature
 from trephine.objects.geojson import write_features
+from trephine.objects.stream import open_stream
 from trephine.qupath import project_file
 from trephine.qupath.create import create_project
 from trephine.qupath.jvm import java
@@ -31,11 +33,16 @@ from trephine.workspaces.project import open_project
 PITCH_PX, COLUMNS = 40, 500
 
 
-def cells(count: int) -> Iterator[Feature]:
+def write_cells(path: Path, count: int) -> None:
     """With 16 vertices to a cell and 12 to its nucleus."""
-    for index in range(count):
-        centre = shapely.Point(np.array([index % COLUMNS + 0.51, index // COLUMNS + 0.53]) * PITCH_PX)
-        yield Feature(centre.buffer(18, quad_segs=4), "cell", classes.MYELOID_CELL, centre.buffer(9, quad_segs=3))
+    centres = (np.stack(np.divmod(np.arange(count), COLUMNS)[::-1], axis=1) + 0.51) * PITCH_PX
+
+    def rings(radius: float, vertices: int) -> np.ndarray:
+        angles = np.linspace(0, 2 * np.pi, vertices, endpoint=False)
+        return shapely.polygons((centres[:, None] + radius * np.c_[np.cos(angles), np.sin(angles)]).round(2))
+
+    with open_stream(path) as stream:
+        stream.write(Batch(classes.MYELOID_CELL, rings(18, 16), rings(9, 12), np.full(count, np.nan), snapped=True))
 
 
 def by_qupath(project: Path, objects: Path) -> None:
@@ -73,7 +80,7 @@ def main() -> None:
         tifffile.imwrite(folder / "slide.tif", np.full((512, 512, 3), (230, 180, 210), np.uint8), tile=(256, 256))
         roi = shapely.box(0, 0, COLUMNS * PITCH_PX, (arguments.cells // COLUMNS + 1) * PITCH_PX).segmentize(PITCH_PX)
         write_features(folder / "slide.geojson", [Feature(roi.buffer(PITCH_PX), classification=classes.TISSUE)])
-        write_features(folder / "cells.geojson", cells(arguments.cells))
+        write_cells(folder / "cells.geojson", arguments.cells)
         create_project(folder / "slide.tif", folder / "empty", mpp=0.25)
         runs: dict[Callable[[Path, Path], None], list[tuple[float, float]]] = {by_qupath: [], by_trephine: []}
         for repeat in range(arguments.repeats):

@@ -3,11 +3,12 @@
 import gzip
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import shapely
 
-from qupath.projects import cells, discs, entry_of, make_project, objects_in, write_back, write_slide
+from qupath.projects import cells, discs, entry_of, in_qupath, make_project, objects_in, write_back, write_slide
 from support import shared
 from trephine.errors import EditedError
 from trephine.objects.geojson import read_features
@@ -53,6 +54,21 @@ def test_files_of_older_qupaths_go_in(tmp_path, feature):
     properties = found["properties"]
     assert (properties["objectType"], properties["classification"]["name"]) == ("detection", "Tumor")
     assert properties["measurements"] == {"Area": 2.5}
+
+
+def test_written_back_cells_are_those_that_qupaths_own_import_gives(project):
+    plain, holed, split, named, bare = cells(5)
+    holed = replace(holed, geometry=holed.geometry.difference(holed.nucleus))
+    split = replace(split, nucleus=shapely.union_all([split.nucleus, plain.nucleus]))
+    named = replace(named, name="é", measurements={"Area": 2})
+    write_back(entry_of(project), [plain, holed, split, named, replace(bare, nucleus=None)])
+    ours = objects_in(project)[1:]
+    path = str(project.parent.with_name("objects.geojson"))
+    theirs = in_qupath(project, "qupath.lib.io.PathIO.readObjects(new File(path))", path=path, save=False)
+    for one, other in zip(ours, theirs, strict=True):
+        assert (one["properties"], one.keys() - {"parent"}) == (other["properties"], other.keys())
+        for part in other.keys() & {"geometry", "nucleusGeometry"}:
+            assert shapely.geometry.shape(one[part]).equals(shapely.geometry.shape(other[part]))
 
 
 def test_our_objects_stay_ours_in_another_project(project, tmp_path):
