@@ -43,6 +43,7 @@ STAGES = (
     # Fifteen times the paper's rate, and no adversary yet: at its rate, two cores would need a day.
     Stage("first", Schedule(4000, learning_rate=3e-3, adversary=False), hold_out=True),
     Stage("second", Schedule(4000, learning_rate=2e-3, adversary=False), hold_out=False),
+    Stage("third", Schedule(3000, learning_rate=1e-3, adversary=False), hold_out=False),
     Stage("adversarial", Schedule(500), hold_out=False),
 )
 

@@ -114,19 +114,19 @@ def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does():
 
     def trainer(seed):
         torch.manual_seed(seed)
-        return Trainer(Generator(SMALL), SMALL, Schedule(40, 5e-3))
+        return Trainer(Generator(SMALL), SMALL, Schedule(70, 5e-3))
 
     unbroken, history = trainer(0), []
     untrained = unbroken.discriminator.layers[-1].weight.clone()
     for loss in unbroken.run(batches):
         history.append(loss)
-        if unbroken.step == 35:
+        if unbroken.step == 65:
             checkpoint = unbroken.checkpoint()
     assert np.mean(history[-8:]) < 0.8 * np.mean(history[:8])
     assert not torch.equal(untrained, unbroken.discriminator.layers[-1].weight)
     resumed = trainer(1)
     resumed.resume(checkpoint)
-    assert list(resumed.run(batches)) == pytest.approx(history[35:], rel=1e-5)
+    assert list(resumed.run(batches)) == pytest.approx(history[65:], rel=1e-5)
 
 
 def test_scores_follow_the_papers_equations():

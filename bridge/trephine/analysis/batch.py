@@ -9,6 +9,7 @@ from trephine.analysis.run import Outcome, Run, open_run
 from trephine.analysis.slide import Job, analyze_slide
 from trephine.errors import EditedError, UsageError
 from trephine.progress import Progress, silent
+from trephine.results.folder import backup_name
 from trephine.results.names import Known
 from trephine.results.record import DETECTIONS, REPORT, ROIS
 from trephine.settings import Settings
@@ -122,6 +123,6 @@ class _Batch:
 
     def _finish(self, known: Known, entry: Entry, *, write_back: bool) -> None:
         if write_back and self._write_back:
-            objects, backup = self._results.path / known.name / DETECTIONS, self._results.backup_path(known.name)
+            objects, backup = (self._results.path / known.name / name for name in (DETECTIONS, backup_name()))
             entry.write_back(WriteBack(objects, self._run.measured_rois(known.name), backup, self._overwrite))
         self._run.finish(known)

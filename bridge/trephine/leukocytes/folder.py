@@ -2,24 +2,23 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
-from datetime import datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import filelock
 import msgspec
 import pandas as pd
 
-from trephine.errors import InputError, SlideError
+from trephine.errors import InputError
 from trephine.files import write_file
 from trephine.leukocytes.gallery import Gallery
 from trephine.leukocytes.image import CELL_COLUMNS, CROPPED, EVIDENCE_COLUMNS, Counted, Options
+from trephine.results.folder import backup_name, lock_folder
 from trephine.results.names import Known, Names
 from trephine.results.record import DETECTIONS, FORMAT_VERSION, RECORD, REPORT, decode, encode, file_hash
-from trephine.slides.fingerprint import fingerprint
 from trephine.tables import read_table, write_table
 from trephine.workspaces.entry import Entry
 from trephine_models.leukocytes.differential import Share, differential
@@ -86,7 +85,8 @@ class Folder:
         earlier = decode(path / RECORD, _Record) if (path / RECORD).exists() else self._record
         self._record.names, self._earlier = earlier.names, dict(earlier.images)
         in_run = {str(entry.path) for entry in entries}
-        self.slides = [(self._claim(entry, in_run), entry) for entry in entries]
+        claim = partial(self._record.names.claim, finished=self._earlier, in_run=in_run)
+        self.slides = [(claim(Known.of(entry)), entry) for entry in entries]
         if (earlier.model_hash, earlier.network) == (self._record.model_hash, options.network):
             self._keep_earlier()
         elif others := self._earlier.keys() - {known.name for known, _ in self.slides}:
@@ -94,14 +94,6 @@ class Folder:
                 f"{path}: holds {len(others)} other images that were typed by another model or network, and one "
                 "count cannot mix them. Choose another folder."
             )
-
-    def _claim(self, entry: Entry, in_run: set[str]) -> Known:
-        stem, path = (str(text).encode(errors="replace").decode() for text in (entry.name, entry.path))
-        taken = stem.casefold() in (CELLS, IMAGES, DIFFERENTIAL, RECORD, REPORT)
-        seen = Known("", stem + "_" * taken, path, entry.key, "")
-        with suppress(SlideError):  # Opening the slide will say why.
-            seen.fingerprint = fingerprint(entry.path)
-        return self._record.names.claim(seen, finished=self._earlier, in_run=in_run)
 
     def _keep_earlier(self) -> None:
         if not (self._earlier and (self.path / CELLS).exists()):
@@ -112,7 +104,7 @@ class Folder:
             self._rows.setdefault(row["slide"], []).append({str(column): value for column, value in row.items()})
 
     def backup_path(self, name: str) -> Path:
-        return self.path / name / f"replaced-{datetime.now():%Y%m%d-%H%M%S-%f}.geojson"
+        return self.path / name / backup_name()
 
     def objects_path(self, name: str) -> Path:
         """Where the image's cells go. A file there that is not as Trephine left it is first copied aside."""
@@ -186,10 +178,5 @@ def _notes(cells: pd.DataFrame) -> list[str]:
 @contextmanager
 def open_folder(path: Path, entries: Sequence[Entry], options: Options) -> Iterator[Folder]:
     """For this run alone."""
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(path / ".lock", blocking=False).acquire()
-    except filelock.Timeout as error:
-        raise InputError(f"{path}: another run is writing to it. Wait for that, or choose another folder.") from error
-    with lock:
+    with lock_folder(path):
         yield Folder(path, entries, options)

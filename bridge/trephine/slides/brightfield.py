@@ -18,11 +18,12 @@ def not_brightfield(path: Path, what: str) -> SlideError:
 def check_brightfield(slide: PyramidSlide) -> None:
     """Refuse greyscale and fluorescence that were saved as RGB, which only their pixels give away."""
     pixels = _sample(slide)
-    if len(np.unique(pixels[:, 0])) > 64 and (pixels == pixels[:, :1]).all():
+    if all(np.array_equal(pixels[:, 0], pixels[:, other]) for other in (1, 2)) and len(np.unique(pixels[:, 0])) > 64:
         raise not_brightfield(slide.path, "its three channels are equal, so it is greyscale")
     # In transmitted light even dense tissue is bright in every channel somewhere. Pure black is left out, because
     # converters fill unscanned parts with it.
-    darkest_channel = pixels[pixels.any(axis=1)].min(axis=1)
+    some = pixels[:: len(pixels) // 5000 + 1]
+    darkest_channel = some[some.any(axis=1)].min(axis=1)
     if len(darkest_channel) and np.median(darkest_channel) < 50 and np.mean(darkest_channel > 120) < 0.02:
         raise not_brightfield(slide.path, "it is dark all over, as fluorescence is")
 
