@@ -1,8 +1,8 @@
 """Labels for the public images, at 0.5 µm/px.
 
 The nucleus dots of the marrow fields are those of Kainz et al. Everything else is model-labelled: megakaryocyte
-outlines are in `megakaryocytes.json`, frayed and fibrous parts without fat are in `not_fat.json`, and the rest comes
-from the thresholds here, which were checked on overlays.
+outlines are in `megakaryocytes.json`, frayed and fibrous parts without fat are in `not_fat.json`, boxes around pale
+bone are in `pale_bone.json`, and the rest comes from the thresholds here, which were checked on overlays.
 Whatever a threshold cannot settle is left unlabelled.
 """
 
@@ -21,6 +21,7 @@ from trephine_models.stains import WHITE, Floats, Rgb, optical_density
 PIXEL_UM = 0.5
 MEGAKARYOCYTES = json.loads(Path(__file__).with_name("megakaryocytes.json").read_text())
 NOT_FAT = json.loads(Path(__file__).with_name("not_fat.json").read_text())
+PALE_BONE = json.loads(Path(__file__).with_name("pale_bone.json").read_text())
 SLIDE_PIXEL_UM = {"fatty-core-40x": 0.2528, "bone-and-fat-20x": 0.5}
 
 
@@ -157,8 +158,11 @@ def field_labels(path: Path) -> tuple[Rgb, Labels]:
     return pixels, Labels(cells, megakaryocytes, adipocytes, nuclei | mk_nuclei, bone, dots, known)
 
 
-def slide_labels(path: Path, *, strict: bool) -> tuple[Rgb, Labels]:
-    """With `strict`, fewer spaces are fat, and narrow and frayed ones are labelled as not fat."""
+def slide_labels(path: Path, *, strict: bool, pale_bone: bool) -> tuple[Rgb, Labels]:
+    """With `strict`, fewer spaces are fat, and narrow and frayed ones are labelled as not fat.
+
+    With `pale_bone`, bone that is thin or out of focus is labelled too.
+    """
     pixel_um, has_bone = SLIDE_PIXEL_UM[path.stem], path.stem.startswith("bone")
     pixels = _read(path, pixel_um)
     dark, green, blue = (np.asarray(channel, np.float32) for channel in cv2.split(optical_density(pixels)))
@@ -171,6 +175,9 @@ def slide_labels(path: Path, *, strict: bool) -> tuple[Rgb, Labels]:
         solid = _morph(_morph(level > 0.27, cv2.MORPH_CLOSE, 4), cv2.MORPH_OPEN, 8)
         cores = _morph((level > 0.33) & (rough < 0.04), cv2.MORPH_OPEN, 17)
         bone = ndimage.binary_propagation(cores, mask=solid)
+        for left, top, right, bottom in PALE_BONE[path.stem] if pale_bone else []:
+            box = slice(top, bottom), slice(left, right)
+            bone[box] |= _morph(_morph(level[box] > 0.13, cv2.MORPH_CLOSE, 3), cv2.MORPH_OPEN, 9)
         maybe_bone = _morph(_morph(level > 0.1, cv2.MORPH_OPEN, 12), cv2.MORPH_DILATE, 3) & ~bone
         maybe_bone &= (_distance_um(bone) < 200) | (level > 0.24)
 

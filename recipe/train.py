@@ -37,21 +37,24 @@ class Stage:
     schedule: Schedule
     hold_out: bool
     """Such a stage also has plainer data: smaller crops, no pasted tears and lenient labels of fat."""
+    pale_bone: bool = False
 
 
 STAGES = (
     # Fifteen times the paper's rate, and no adversary yet: at its rate, two cores would need a day.
     Stage("first", Schedule(4000, learning_rate=3e-3, adversary=False), hold_out=True),
     Stage("second", Schedule(4000, learning_rate=2e-3, adversary=False), hold_out=False),
-    Stage("third", Schedule(3000, learning_rate=1e-3, adversary=False), hold_out=False),
-    Stage("adversarial", Schedule(500), hold_out=False),
+    Stage("third", Schedule(2700, learning_rate=1.2e-3, adversary=False, twins=True), hold_out=False, pale_bone=True),
+    Stage("adversarial", Schedule(400, twins=True), hold_out=False, pale_bone=True),
 )
 
 
 def real_sample(path: Path, work: Path, stage: Stage) -> Sample:
-    cache = work / f"{path.stem}{'' if stage.hold_out else '-strict'}.npz"
+    strict, pale_bone = not stage.hold_out, stage.pale_bone and path.stem.startswith("bone")
+    cache = work / f"{path.stem}{'-strict' * strict}{'-pale' * pale_bone}.npz"
     if not cache.exists():
-        labelled = slide_labels(path, strict=not stage.hold_out) if path.stem in SLIDE_PIXEL_UM else field_labels(path)
+        is_slide = path.stem in SLIDE_PIXEL_UM
+        labelled = slide_labels(path, strict=strict, pale_bone=pale_bone) if is_slide else field_labels(path)
         sample = make_sample(*labelled, PRESET)
         np.savez(cache, pixels=sample.pixels, maps=sample.maps)
     return Sample(**np.load(cache))
@@ -84,6 +87,7 @@ def batches(data: Path, work: Path, stage: Stage, seed: int, earlier: Weights | 
     real_cells = [cutting for sample in (*fields, core) for cutting in megakaryocyte_cuttings(sample, PRESET)]
     drawn_cells = [cutting for sample in drawn for cutting in megakaryocyte_cuttings(sample, PRESET)]
     tears, size, crop_um = (0.0, 8, 128) if stage.hold_out else (0.13, 6, 160)
+    size, crop_um = (8, 144) if stage.schedule.twins else (size, crop_um)
     sources = [
         Source(
             fields,
@@ -102,7 +106,7 @@ def batches(data: Path, work: Path, stage: Stage, seed: int, earlier: Weights | 
         sources.append(Source(hard, PRESET, weight=0.4))
     cuttings = real_cells * (3 * len(drawn_cells) // 2 // len(real_cells)) + drawn_cells
     bone = Source([femur], PRESET, focus={"bone": 1})
-    return Batches(sources, PRESET, seed, size, crop_um, cuttings, bone)
+    return Batches(sources, PRESET, seed, size, crop_um, cuttings, bone, twins=stage.schedule.twins)
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """`docs/settings.md` says what each one means."""
 
     nucleus_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.32
-    cell_expansion_um: Annotated[float, msgspec.Meta(ge=0, le=20)] = 6.0
+    cell_expansion_um: Annotated[float, msgspec.Meta(ge=0, le=20)] = 7.0
     mk_min_area_um2: _Area = 130.0
     mk_min_confidence: _Share = 0.75
     adipocyte_min_area_um2: _Area = 300.0

@@ -85,7 +85,7 @@ def test_a_kill_between_any_two_renames_is_made_good(tmp_path, monkeypatch):
         with open_results(out) as results:
             assert not results.is_edited("a")
             kept.append(results.records["a"].settings["cell_expansion_um"])
-    assert kept == [6, 6, 3, 4, 5, 0.5]
+    assert kept == [7, 7, 3, 4, 5, 0.5]
 
 
 def test_a_full_disk_leaves_earlier_results_whole(tmp_path):

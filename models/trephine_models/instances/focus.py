@@ -35,4 +35,10 @@ def judge_focus(pixels: Rgb, pixel_um: float, block_um: float, min_sharpness: fl
     for fine, coarse, least in zip(details, details[2:], min_sharpness * np.array([1, 1.4, 1.4]), strict=False):
         judged |= coarse > MIN_CONTRAST
         blurred |= (coarse > MIN_CONTRAST) & (fine < least * coarse)
-    return judged, blurred
+    # A lone block is a smudge on the glass.
+    return judged, _in_squares_of_four(blurred)
+
+
+def _in_squares_of_four(blocks: Mask) -> Mask:
+    full = np.pad(blocks[:-1, :-1] & blocks[1:, :-1] & blocks[:-1, 1:] & blocks[1:, 1:], 1)
+    return full[:-1, :-1] | full[1:, :-1] | full[:-1, 1:] | full[1:, 1:]

@@ -26,13 +26,13 @@ def posed(rng: np.random.Generator, sample: Sample, at: tuple[float, float], sid
     return Sample(warped(sample.pixels, sample.scale, cv2.INTER_CUBIC), warped(sample.maps, 1, cv2.INTER_LINEAR))
 
 
-def restained(rng: np.random.Generator, pixels: Rgb) -> Rgb:
+def restained(rng: np.random.Generator, pixels: Rgb, spread: float = 1) -> Rgb:
     """Paler, darker, pinker or bluer, with stains of another hue."""
     density = optical_density(pixels)
     # Pale sections are mostly made darker and dark ones paler, so that both cover the whole range.
     strength = float(np.clip(np.quantile(density[::8, ::8, 1], 0.97), 0.25, 1.2))
     gain = (0.6 / strength) ** rng.uniform(-0.1, 1.1) * rng.lognormal(0, 0.25)
-    gains = np.array([rng.lognormal(0, 0.22), rng.lognormal(0, 0.38), rng.uniform(0.3, 1.4)])
+    gains = np.array([rng.lognormal(0, 0.22 * spread), rng.lognormal(0, 0.38 * spread), rng.uniform(0.3, 1.4)])
     mixing = np.linalg.inv(STAINS) @ (gains[:, None] * (STAINS + rng.normal(0, 0.06, (3, 3))))
     density = np.asarray(cv2.transform(density, gain * mixing.T), np.float32)
     # Haematoxylin that also tints the cytoplasm, or eosin that tints the nuclei.

@@ -68,15 +68,23 @@ class Batches:
     cuttings: list[Cutting] = field(default_factory=list)
     bone: Source | None = None
     """Where bone is taken from, to be pasted into other marrow."""
+    twins: bool = False
+    """Whether each crop comes twice in a row, stained and scanned differently."""
 
     def __call__(self, step: int) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         """Images and maps, as in `Sample`, stacked."""
         rng = np.random.default_rng([self.seed, step])
         # Every batch holds the sources in nearly their due shares, which steadies batch normalisation.
         shares = np.cumsum([source.weight for source in self.sources])
-        picks = np.searchsorted(shares, (np.arange(self.size) + rng.random()) / self.size * shares[-1])
-        crops = [self._crop(rng, self.sources[pick]) for pick in picks]
-        return np.stack([crop.pixels for crop in crops]), np.stack([crop.maps for crop in crops])
+        copies = 2 if self.twins else 1
+        count = self.size // copies
+        picks = np.searchsorted(shares, (np.arange(count) + rng.random()) / count * shares[-1])
+        crops = [crop for pick in picks for crop in [self._crop(rng, self.sources[pick])] * copies]
+        return np.stack([self._imaged(rng, crop) for crop in crops]), np.stack([crop.maps for crop in crops])
+
+    def _imaged(self, rng: np.random.Generator, crop: Sample) -> NDArray[np.uint8]:
+        pixels = restained(rng, crop.pixels, 1.35 if self.twins else 1) if rng.random() < 0.85 else crop.pixels
+        return rescanned(rng, pixels, self.preset.pixel_size_um)
 
     def _crop(self, rng: np.random.Generator, source: Source) -> Sample:
         side = round(self.crop_um / self.preset.map_pixel_size_um)
@@ -91,8 +99,7 @@ class Batches:
             paste_megakaryocytes(rng, crop, self.cuttings, self.preset)
         if rng.random() < source.tear_chance:
             crop = torn(rng, crop, self.preset)
-        pixels = restained(rng, crop.pixels) if rng.random() < 0.85 else crop.pixels
-        return Sample(rescanned(rng, pixels, self.preset.pixel_size_um), crop.maps)
+        return crop
 
     def _patched(self, rng: np.random.Generator, host: Sample, guest: Sample) -> Sample:
         """Paste a round patch of plain marrow, so that a seam alone does not give a megakaryocyte away."""

@@ -31,6 +31,8 @@ class Schedule:
     """Lower the learning rate to zero along a half cosine."""
     freeze_statistics: bool = False
     """Keep batch normalisation as it is, as fine-tuning on a few regions should."""
+    twins: bool = False
+    """Ask for the same maps from the two stainings of each crop, which `Batches.twins` gives."""
 
 
 class Trainer:
@@ -79,6 +81,8 @@ class Trainer:
                 if self.schedule.rare_class_losses:
                     error = error + losses.rare_class_loss(logits, targets, known, self.preset.maps)
                 loss = loss + error * (1 if logits is heads[-1] else EARLY_HEAD_WEIGHT)
+            if self.schedule.twins:
+                loss = loss + losses.twin_loss(heads[-1], self.preset.maps)
             if self.schedule.adversary:
                 loss = loss + losses.verdict_loss(self.discriminator(images, drawn * labelled), real=True)
                 doubt = losses.verdict_loss(self.discriminator(images, true * labelled), real=True)

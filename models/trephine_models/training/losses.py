@@ -37,6 +37,14 @@ def rare_class_loss(logits: Tensor, targets: Tensor, known: Tensor, maps: Sequen
     return (errors.mean(dim=(0, 2, 3)) * weights).sum() + _DICE_WEIGHT * (1 - dice)
 
 
+def twin_loss(logits: Tensor, maps: Sequence[str]) -> Tensor:
+    """How far the maps of each two neighbours in the batch differ. This reaches unlabelled pixels too."""
+    weights = logits.new_tensor([_CROSS_ENTROPY_WEIGHTS[name] for name in maps])
+    twins = torch.sigmoid(logits.detach()).unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
+    errors = functional.binary_cross_entropy_with_logits(logits, twins, reduction="none")
+    return (errors.mean(dim=(0, 2, 3)) * weights).sum()
+
+
 def verdict_loss(logits: Tensor, *, real: bool) -> Tensor:
     """How far the discriminator is from calling a batch real, or from calling it generated."""
     return functional.softplus(-logits if real else logits).mean()
