@@ -113,6 +113,17 @@ def test_glass_alone_and_bone_alone_get_no_cellularity(tmp_path):
     assert np.isnan(row.cellularity)
 
 
+def test_bare_glass_in_an_roi_is_skipped_but_counts_as_its_area(tmp_path):
+    pixels = np.pad(section().pixels, ((512, 512), (512, 7168), (0, 0)), constant_values=240)
+    steps = []
+    everything = run(tmp_path / "all", [area((0, 0, 8192, 1536))], pixels, progress=lambda *step: steps.append(step))
+    tight = run(tmp_path / "tight", [area((500, 500, 1036, 1036))], pixels)
+    assert steps[-1] == ("a", 1, 1)
+    assert everything.n_cells == tight.n_cells > 100
+    assert everything.roi_area_mm2 == pytest.approx(8192 * 1536 * PX_MM2)
+    assert np.isnan(everything.cellularity)
+
+
 def test_blurred_tissue_is_left_out_and_reported(tmp_path):
     pixels = section(1024, 2, bone_share=0).pixels.copy()
     pixels[:, 640:] = cv2.GaussianBlur(pixels, (0, 0), 6)[:, 640:]

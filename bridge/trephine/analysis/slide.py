@@ -16,6 +16,7 @@ from trephine.objects.feature import Feature
 from trephine.objects.geojson import read_features
 from trephine.progress import Progress, silent
 from trephine.regions.scene import Scene
+from trephine.regions.tissue import without_bare_glass
 from trephine.workspaces.entry import Entry
 
 MIN_OVERLAP_UM2 = 1.0
@@ -52,7 +53,8 @@ def _network(job: Job, scene: Scene, watch: Stopwatch, progress: Progress) -> It
     assert options.weights is not None
     engine = engine_for(options.weights, options.device, float32=options.settings.float32)
     detector = NetworkDetector(engine, scene.slide, scene.pixel_size_um, scene.overview.balanced, options.settings)
-    yield from detector.detect(scene.regions.whole, lambda done, total: progress(job.name, done, total))
+    area = without_bare_glass(scene.overview, scene.regions.whole)
+    yield from detector.detect(area, lambda done, total: progress(job.name, done, total))
     watch.seconds |= {f"{stage}_all_threads": seconds for stage, seconds in detector.seconds.items()}
 
 

@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -23,7 +22,7 @@ from trephine.objects import classes
 from trephine.objects.batch import Batch, Geometries, valid_areas
 from trephine.settings import Settings
 from trephine.slides.slide import Rgb, Slide
-from trephine_models.cmlcgan.inference import LIKELY, Maps
+from trephine_models.cmlcgan.inference import Maps
 from trephine_models.instances.cells import Cells, find_cells
 from trephine_models.instances.focus import judge_focus
 from trephine_models.instances.regions import separated
@@ -138,7 +137,7 @@ class NetworkDetector:
                 found.megakaryocytes, found.evidence = outlines, gather_evidence(maps, mask, tile, self._size)
             else:
                 found.finished.append(self._on_slide(Batch.of(kind, outlines)))
-        blurred = self._judge_focus(tile, pixels, maps, found)
+        blurred = self._judge_focus(tile, pixels, found)
         if "cell" in maps:
             options = {"threshold": self._settings.nucleus_threshold, "expansion_um": self._settings.cell_expansion_um}
             cells = find_cells(maps, ~free | self._spread(blurred, shape), self._pixel_um, **options)
@@ -149,12 +148,8 @@ class NetworkDetector:
         side = block_px(self._preset)
         return np.ascontiguousarray(blocks.repeat(side, 1).repeat(side, 0)[: shape[0], : shape[1]])
 
-    def _judge_focus(self, tile: Tile, pixels: Rgb, maps: Maps, found: _Found) -> NDArray[np.bool_]:
+    def _judge_focus(self, tile: Tile, pixels: Rgb, found: _Found) -> NDArray[np.bool_]:
         judged, blurred = judge_focus(pixels, self._preset.pixel_size_um, BLOCK_UM, self._settings.min_sharpness)
-        if "bone" in maps:
-            # Bone is smooth, and often lifts out of the plane of focus, yet it is still bone.
-            bone = cv2.resize(maps["bone"], judged.shape[::-1], interpolation=cv2.INTER_AREA)
-            judged &= cv2.dilate(bone, np.ones((3, 3), np.uint8)) < LIKELY / 2
         judged &= tile.wanted[: judged.shape[0], : judged.shape[1]]
         side = block_px(self._preset)
         corners = np.argwhere(judged)[:, ::-1] * side + tile.seen[:2]

@@ -39,6 +39,8 @@ def block_px(preset: Preset) -> int:
 
 def plan_tiles(area: Geometry, size: tuple[int, int], preset: Preset, tile_um: float) -> list[Tile]:
     """Tiles whose cores cover the blocks in and near `area`. Which blocks those are does not depend on `tile_um`."""
+    if area.is_empty:
+        return []
     block = block_px(preset)
     halo = math.ceil(4 * preset.stride_px * preset.pixel_size_um / BLOCK_UM)
     in_blocks = shapely.transform(area, lambda points: points / block)

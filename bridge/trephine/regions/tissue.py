@@ -4,17 +4,20 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from shapely import Geometry
 
 from trephine.errors import SlideError
+from trephine.objects.geometry import valid_for_qupath
 from trephine.regions.overview import Overview
-from trephine_models.stains import optical_density
+from trephine_models.stains import WHITE, optical_density
 
 STAINED_PINKNESS, FAINT_PINKNESS, FAINT_RIDGE = 4, 1, 3
 """In grey levels. Pinkness is how far red and blue exceed green; a ridge is darker than what lies on both sides.
 The walls of packed fat are faint ridges. They count near stained tissue, as dust on glass does not."""
 WALL_REACH_UM, BRIDGE_UM, THINNEST_UM = 400, 70, 60
+GLASS_CLEARANCE_UM = 100
 MAX_HOLE_UM2, MIN_PIECE_UM2 = 25_000, 50_000
 
 
@@ -42,6 +45,15 @@ def detect_tissue(overview: Overview) -> list[Geometry]:
     tissue = cv2.medianBlur(tissue.view(np.uint8), 5).view(bool)
     pieces = overview.outlines(tissue if overview.scanned is None else tissue & overview.scanned)
     return sorted(pieces, key=lambda piece: -piece.area)
+
+
+def without_bare_glass(overview: Overview, area: Geometry) -> Geometry:
+    """`area`, less the parts that lie farther than any adipocyte's radius from the faintest mark."""
+    green = cv2.extractChannel(overview.balanced(overview.pixels), 1)
+    uneven = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) >= FAINT_RIDGE
+    marked = (uneven | (green < WHITE - 4 * FAINT_RIDGE)).view(np.uint8)
+    near = cv2.dilate(marked, np.ones((round(2 * GLASS_CLEARANCE_UM / overview.pixel_um) | 1,) * 2, np.uint8)) > 0
+    return area if near.all() else valid_for_qupath(area.intersection(shapely.union_all(overview.outlines(near))))
 
 
 def check_stain(path: Path, overview: Overview, area: Geometry) -> None:
