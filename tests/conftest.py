@@ -6,6 +6,9 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# Tests start many short-lived JVMs, in which the optimising compiler and parallel collection cost more than they save.
+os.environ.setdefault("PAQUO_JAVA_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+
 
 @pytest.fixture(scope="session")
 def qupath():

@@ -1,5 +1,6 @@
 """The one boundary to Java: QuPath's own JVM as paquo finds it, and Trephine's Groovy library inside it."""
 
+import shlex
 import signal
 import threading
 from collections.abc import Iterator
@@ -78,7 +79,8 @@ def _start() -> Any:
     from paquo import settings
 
     folder = installation()
-    settings.java_opts = [*settings.java_opts, *_OPTIONS]
+    users = settings.java_opts
+    settings.java_opts = [*(shlex.split(users) if isinstance(users, str) else users), *_OPTIONS]
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         from paquo.java import QuPathVersion, qupath_version
