@@ -37,7 +37,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     dense_cluster_gap_um: _Length = 8.0
     loose_cluster_gap_um: _Length = 30.0
-    dwarf_below_diameter_um: _Length = 18.0
+    dwarf_below_diameter_um: _Length = 16.0
     giant_above_diameter_um: _Length = 45.0
     paratrabecular_gap_um: _Length = 20.0
     core_segment_um: Annotated[float, msgspec.Meta(ge=100, le=1e5)] = 1000.0

@@ -118,7 +118,7 @@ def test_nuclear_measures_agree_with_qupath(tmp_path):
 
 
 def test_the_features_of_both_papers(tmp_path):
-    radii = np.array([8, 10, 12, 16, 24.0])
+    radii = np.array([7, 11, 12, 16, 24.0])
     objects = [mk(x, 150, radius) for x, radius in zip((60, 150, 250, 400, 800), radii, strict=True)]
     objects += [cell(x, 250) for x in range(15, 900, 30)] + [mk(5, 40, 20), solid((0, 280, 900, 300), "Adipocyte")]
     row, each = measured(tmp_path, objects, [area((0, 0, 900, 300))])
@@ -126,7 +126,7 @@ def test_the_features_of_both_papers(tmp_path):
     assert "Area µm^2" not in each[-1]
     assert (row.n_megakaryocytes, row.mk_per_mm2, row.mk_dwarf_share) == pytest.approx((6, 6 / 0.27, 0.2))
     sizes = row.mk_radius_min_um, row.mk_radius_max_um, row.mk_radius_mean_um, row.mk_radius_sd_um
-    assert sizes == pytest.approx((8, 24, 14, radii.std(ddof=1)), rel=1e-3)
+    assert sizes == pytest.approx((7, 24, 14, radii.std(ddof=1)), rel=1e-3)
     areas = np.pi * radii**2 / 4
     five = [row[name] for name in MPN_FEATURES[:5]]
     assert five == pytest.approx(
