@@ -34,9 +34,9 @@ class Options:
     @property
     def provenance(self) -> Provenance:
         if self.weights is None:
-            return Provenance("watershed", "", self.settings.as_dict(), classes.DETECTED[:3])
+            return Provenance("watershed", "", classes.DETECTED[:3])
         sought = tuple(kind for kind, name in classes.MAP_NAMES.items() if name in self.weights.maps_taught)
-        return Provenance("network", self.weights.hash, self.settings.as_dict(), sought)
+        return Provenance("network", self.weights.hash, sought)
 
     def inputs_hash(self, fingerprint: str, pixel_size_um: object, annotations: Sequence[Feature]) -> str:
         """Of all that decides what is detected on a slide."""
@@ -45,7 +45,8 @@ class Options:
             for one in annotations
             if classes.known_class(one.classification) not in classes.DETECTED
         ]
-        inputs = version("trephine"), fingerprint, pixel_size_um, self.mpp, self.roi_class, self.provenance
+        asked = self.mpp, self.roi_class, self.provenance, self.settings.as_dict()
+        inputs = version("trephine"), fingerprint, pixel_size_um, asked
         return hashlib.sha256(repr(inputs).encode() + b"".join(sorted(map(msgspec.json.encode, guides)))).hexdigest()[
             :32
         ]

@@ -104,4 +104,4 @@ def _guessed_provenance(objects: Path) -> Provenance:
     """Objects do not say what made them. A class of which there is none may not have been looked for."""
     present = {classes.known_class(feature.classification) for feature in read_features(objects)}
     sought = classes.DETECTED[:3] if classes.MYELOID_CELL in present else ()
-    return Provenance("unknown", "", {}, tuple(kind for kind in classes.DETECTED if kind in present or kind in sought))
+    return Provenance("unknown", "", tuple(kind for kind in classes.DETECTED if kind in present or kind in sought))

@@ -3,7 +3,6 @@
 import gzip
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,9 +10,10 @@ import msgspec
 from trephine.errors import InputError
 from trephine.files import replacing
 from trephine.objects.decoding import decode
-from trephine.objects.encoding import NothingToDrawError, encode_feature
+from trephine.objects.encoding import encode_feature
 from trephine.objects.feature import Feature
 from trephine.objects.splitting import MAX_NESTING, Splitter, check_length
+from trephine.objects.stream import open_stream
 
 __all__ = ["encode_feature", "read_features", "write_features"]
 
@@ -60,11 +60,5 @@ def _decode_batch(texts: list[bytes], done: int) -> list[Feature]:
 
 def write_features(path: Path | str, features: Iterable[Feature]) -> None:
     """Replace `path` in one step with a FeatureCollection. Objects of which no outline is left are not written."""
-    with replacing(Path(path)) as scratch, scratch.open("wb") as file:
-        file.write(b'{"type":"FeatureCollection","features":[')
-        separator = b"\n"
-        for feature in features:
-            with suppress(NothingToDrawError):
-                file.write(separator + encode_feature(feature))
-                separator = b",\n"
-        file.write(b"\n]}\n")
+    with replacing(Path(path)) as scratch, open_stream(scratch) as stream:
+        stream.write_features(features)

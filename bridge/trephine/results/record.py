@@ -20,7 +20,6 @@ class Provenance(msgspec.Struct, frozen=True):
 
     method: str
     model_hash: str
-    settings: dict[str, Any]
     classes: tuple[str, ...]
     """Those that the detector looks for."""
 
@@ -47,7 +46,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self.method, self.model_hash, self.settings, self.classes)
+        return Provenance(self.method, self.model_hash, self.classes)
 
 
 class _Versioned(msgspec.Struct):
