@@ -158,11 +158,7 @@ def field_labels(path: Path) -> tuple[Rgb, Labels]:
     return pixels, Labels(cells, megakaryocytes, adipocytes, nuclei | mk_nuclei, bone, dots, known)
 
 
-def slide_labels(path: Path, *, strict: bool, pale_bone: bool) -> tuple[Rgb, Labels]:
-    """With `strict`, fewer spaces are fat, and narrow and frayed ones are labelled as not fat.
-
-    With `pale_bone`, bone that is thin or out of focus is labelled too.
-    """
+def slide_labels(path: Path) -> tuple[Rgb, Labels]:
     pixel_um, has_bone = SLIDE_PIXEL_UM[path.stem], path.stem.startswith("bone")
     pixels = _read(path, pixel_um)
     dark, green, blue = (np.asarray(channel, np.float32) for channel in cv2.split(optical_density(pixels)))
@@ -175,7 +171,7 @@ def slide_labels(path: Path, *, strict: bool, pale_bone: bool) -> tuple[Rgb, Lab
         solid = _morph(_morph(level > 0.27, cv2.MORPH_CLOSE, 4), cv2.MORPH_OPEN, 8)
         cores = _morph((level > 0.33) & (rough < 0.04), cv2.MORPH_OPEN, 17)
         bone = ndimage.binary_propagation(cores, mask=solid)
-        for left, top, right, bottom in PALE_BONE[path.stem] if pale_bone else []:
+        for left, top, right, bottom in PALE_BONE[path.stem]:
             box = slice(top, bottom), slice(left, right)
             bone[box] |= _morph(_morph(level[box] > 0.13, cv2.MORPH_CLOSE, 3), cv2.MORPH_OPEN, 9)
         maybe_bone = _morph(_morph(level > 0.1, cv2.MORPH_OPEN, 12), cv2.MORPH_DILATE, 3) & ~bone
@@ -194,13 +190,13 @@ def slide_labels(path: Path, *, strict: bool, pale_bone: bool) -> tuple[Rgb, Lab
 
     fine = _blur(green, 0.5)
     empty = (fine < 0.055) & (_ridges(green) < 0.014)
-    adipocytes, not_fat = _adipocytes(empty, 25, min_circularity=0.58 if strict else 0)
+    adipocytes, not_fat = _adipocytes(empty, 25, min_circularity=0.58)
     frayed = np.zeros(dark.shape, np.uint8)
-    for outline in NOT_FAT.get(path.stem, []) if strict else []:
+    for outline in NOT_FAT.get(path.stem, []):
         cv2.fillPoly(frayed, [np.rint(np.array(outline) * pixel_um / PIXEL_UM).astype(np.int32)], (1,))
     adipocytes[np.isin(adipocytes, np.unique(adipocytes[frayed > 0]))] = 0
     pale = (fine < 0.06) & (adipocytes == 0)
-    wide = pale & (_distance_um(_morph(pale, cv2.MORPH_OPEN, 7)) < 5) if strict else _morph(pale, cv2.MORPH_OPEN, 3)
+    wide = pale & (_distance_um(_morph(pale, cv2.MORPH_OPEN, 7)) < 5)
     unsure_fat = wide & ~not_fat & (frayed == 0)
     cells = (to_dot < 5.5) & ~_morph(empty, cv2.MORPH_OPEN, 1.5) & ~elsewhere
 

@@ -19,16 +19,17 @@ from trephine_models.cmlcgan.inference import Network
 from trephine_models.cmlcgan.presets import PRESETS
 from trephine_models.cmlcgan.weights import Weights, load_weights
 from trephine_models.training.batches import Batches, Source
+from trephine_models.training.collage import donor_nuclei, renucleated
 from trephine_models.training.fine_tuning import simulated_sample
 from trephine_models.training.loop import Schedule, Trainer
-from trephine_models.training.pasting import megakaryocyte_cuttings
+from trephine_models.training.pasting import Cutting, megakaryocyte_cuttings
 from trephine_models.training.samples import Sample, make_sample
 
 PRESET = PRESETS["slim"]
 HELD_OUT_PATIENTS = ("0004", "0006")
 HELD_OUT_SHARE = 0.3
 """Of each slide, at its left."""
-SIMULATED_SECTIONS = 160
+SIMULATED_SECTIONS = 120
 
 
 @dataclass(frozen=True)
@@ -36,26 +37,23 @@ class Stage:
     name: str
     schedule: Schedule
     hold_out: bool
-    """Such a stage also has plainer data: smaller crops, no pasted tears and lenient labels of fat."""
-    pale_bone: bool = False
+    size: int = 8
+    crop_um: int = 144
 
 
 STAGES = (
-    # Fifteen times the paper's rate, and no adversary yet: at its rate, two cores would need a day.
-    Stage("first", Schedule(4000, learning_rate=3e-3, adversary=False), hold_out=True),
-    Stage("second", Schedule(4000, learning_rate=2e-3, adversary=False), hold_out=False),
-    Stage("third", Schedule(2700, learning_rate=1.2e-3, adversary=False, twins=True), hold_out=False, pale_bone=True),
-    Stage("adversarial", Schedule(400, twins=True), hold_out=False, pale_bone=True),
+    # Muon, and no adversary yet: with the paper's optimiser and rate, two cores would need a day.
+    Stage("first", Schedule(5000, 1.2e-2, adversary=False, muon=True), hold_out=True, size=6, crop_um=128),
+    Stage("held-out", Schedule(4000, 5e-3, adversary=False, twins=True, muon=True), hold_out=True),
+    Stage("everything", Schedule(3000, 2.5e-3, adversary=False, twins=True, muon=True), hold_out=False),
+    Stage("adversarial", Schedule(200, twins=True), hold_out=False),
 )
 
 
-def real_sample(path: Path, work: Path, stage: Stage) -> Sample:
-    strict, pale_bone = not stage.hold_out, stage.pale_bone and path.stem.startswith("bone")
-    cache = work / f"{path.stem}{'-strict' * strict}{'-pale' * pale_bone}.npz"
+def real_sample(path: Path, work: Path) -> Sample:
+    cache = work / f"{path.stem}.npz"
     if not cache.exists():
-        is_slide = path.stem in SLIDE_PIXEL_UM
-        labelled = slide_labels(path, strict=strict, pale_bone=pale_bone) if is_slide else field_labels(path)
-        sample = make_sample(*labelled, PRESET)
+        sample = make_sample(*(slide_labels(path) if path.stem in SLIDE_PIXEL_UM else field_labels(path)), PRESET)
         np.savez(cache, pixels=sample.pixels, maps=sample.maps)
     return Sample(**np.load(cache))
 
@@ -76,37 +74,40 @@ def mistakes(weights: Weights, slides: list[Sample]) -> list[Sample]:
     return found
 
 
+def cuttings(real: list[Sample], donors: list[Sample], drawn: list[Sample], seed: int) -> list[Cutting]:
+    """Megakaryocytes to paste: real ones, simulated ones, and both with other real nuclei."""
+    rng, nuclei = np.random.default_rng(seed), [donor for sample in donors for donor in donor_nuclei(sample, PRESET)]
+    real_cells, drawn_cells = (
+        [cutting for sample in samples for cutting in megakaryocyte_cuttings(sample, PRESET)]
+        for samples in (real, drawn)
+    )
+
+    def some(cells: list[Cutting], count: int) -> list[Cutting]:
+        return [cells[index] for index in rng.integers(len(cells), size=count)]
+
+    hosts = some([cell for cell in real_cells if cell.radius_um > 8], 700) + some(drawn_cells, 500)
+    return some(real_cells, 550) + some(drawn_cells, 250) + [renucleated(rng, cell, nuclei, PRESET) for cell in hosts]
+
+
 def batches(data: Path, work: Path, stage: Stage, seed: int, earlier: Weights | None) -> Batches:
     paths = sorted(data.glob("marrow-fields/*.tif"))
     paths = [path for path in paths if not (stage.hold_out and path.stem.split("_")[1] in HELD_OUT_PATIENTS)]
-    fields = [real_sample(path, work, stage) for path in paths]
-    core, femur = (real_sample(data / "slides" / f"{name}.tif", work, stage) for name in SLIDE_PIXEL_UM)
+    fields = [real_sample(path, work) for path in paths]
+    core, femur = (real_sample(data / "slides" / f"{name}.tif", work) for name in SLIDE_PIXEL_UM)
     if stage.hold_out:
         core, femur = (s.part(int(s.maps.shape[1] * HELD_OUT_SHARE), 0, *s.maps.shape[1::-1]) for s in (core, femur))
     drawn = [simulated_sample(PRESET, 1000 * seed + index) for index in range(SIMULATED_SECTIONS)]
-    real_cells = [cutting for sample in (*fields, core) for cutting in megakaryocyte_cuttings(sample, PRESET)]
-    drawn_cells = [cutting for sample in drawn for cutting in megakaryocyte_cuttings(sample, PRESET)]
-    tears, size, crop_um = (0.0, 8, 128) if stage.hold_out else (0.13, 6, 160)
-    size, crop_um = (8, 144) if stage.schedule.twins else (size, crop_um)
+    pasted = {"paste_chance": 0.55, "bone_chance": 0.08, "tear_chance": 0.12}
     sources = [
-        Source(
-            fields,
-            PRESET,
-            weight=4,
-            focus={"megakaryocyte": 0.12},
-            paste_chance=0.45,
-            bone_chance=0.08,
-            tear_chance=tears,
-        ),
+        Source(fields, PRESET, weight=4.4, focus={"megakaryocyte": 0.08}, **pasted),
         Source([core], PRESET, weight=1, focus={"cell": 0.5, "adipocyte": 0.3}, paste_chance=0.25),
         Source([femur], PRESET, weight=1.2, focus={"cell": 0.25, "adipocyte": 0.15, "bone": 0.15}, paste_chance=0.1),
-        Source(drawn, PRESET, weight=1.8, focus={"megakaryocyte": 0.3}, paste_chance=0.1, tear_chance=tears),
+        Source(drawn, PRESET, weight=1.4, focus={"megakaryocyte": 0.3}, paste_chance=0.2, tear_chance=0.12),
     ]
     if earlier and (hard := mistakes(earlier, [core, femur])):
         sources.append(Source(hard, PRESET, weight=0.4))
-    cuttings = real_cells * (3 * len(drawn_cells) // 2 // len(real_cells)) + drawn_cells
-    bone = Source([femur], PRESET, focus={"bone": 1})
-    return Batches(sources, PRESET, seed, size, crop_um, cuttings, bone, twins=stage.schedule.twins)
+    cells, bone = cuttings([*fields, core], fields, drawn, seed), Source([femur], PRESET, focus={"bone": 1})
+    return Batches(sources, PRESET, seed, stage.size, stage.crop_um, cells, bone, twins=stage.schedule.twins)
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trephine_models.cmlcgan.presets import Preset
+from trephine_models.stains import Rgb
 from trephine_models.training.augment import posed, rescanned, restained
 from trephine_models.training.pasting import Cutting, paste, paste_megakaryocytes, tone, torn
 from trephine_models.training.samples import Sample
@@ -69,22 +70,25 @@ class Batches:
     bone: Source | None = None
     """Where bone is taken from, to be pasted into other marrow."""
     twins: bool = False
-    """Whether each crop comes twice in a row, stained and scanned differently."""
+    """Whether each crop comes twice in a row: much as it was scanned, and then stained and scanned quite otherwise."""
 
     def __call__(self, step: int) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         """Images and maps, as in `Sample`, stacked."""
         rng = np.random.default_rng([self.seed, step])
         # Every batch holds the sources in nearly their due shares, which steadies batch normalisation.
         shares = np.cumsum([source.weight for source in self.sources])
-        copies = 2 if self.twins else 1
-        count = self.size // copies
+        count = self.size // 2 if self.twins else self.size
         picks = np.searchsorted(shares, (np.arange(count) + rng.random()) / count * shares[-1])
-        crops = [crop for pick in picks for crop in [self._crop(rng, self.sources[pick])] * copies]
-        return np.stack([self._imaged(rng, crop) for crop in crops]), np.stack([crop.maps for crop in crops])
+        crops = [self._crop(rng, self.sources[pick]) for pick in picks]
+        pixels = [image for crop in crops for image in self._imaged(rng, crop.pixels)]
+        return np.stack(pixels), np.stack([crop.maps for crop in crops]).repeat(len(pixels) // count, axis=0)
 
-    def _imaged(self, rng: np.random.Generator, crop: Sample) -> NDArray[np.uint8]:
-        pixels = restained(rng, crop.pixels, 1.35 if self.twins else 1) if rng.random() < 0.85 else crop.pixels
-        return rescanned(rng, pixels, self.preset.pixel_size_um)
+    def _imaged(self, rng: np.random.Generator, pixels: Rgb) -> list[Rgb]:
+        pixel_um = self.preset.pixel_size_um
+        if not self.twins:
+            return [rescanned(rng, restained(rng, pixels) if rng.random() < 0.85 else pixels, pixel_um)]
+        mild = restained(rng, pixels, 0.5) if rng.random() < 0.5 else pixels
+        return [mild, rescanned(rng, restained(rng, pixels, 1.35), pixel_um)]
 
     def _crop(self, rng: np.random.Generator, source: Source) -> Sample:
         side = round(self.crop_um / self.preset.map_pixel_size_um)

@@ -14,6 +14,7 @@ from trephine_models.cmlcgan.discriminator import Discriminator
 from trephine_models.cmlcgan.generator import network_input
 from trephine_models.cmlcgan.presets import Preset
 from trephine_models.training import losses
+from trephine_models.training.muon import Muon
 
 BETAS = (0.9, 0.99)
 EARLY_HEAD_WEIGHT = 0.15
@@ -33,6 +34,8 @@ class Schedule:
     """Keep batch normalisation as it is, as fine-tuning on a few regions should."""
     twins: bool = False
     """Ask for the same maps from the two stainings of each crop, which `Batches.twins` gives."""
+    muon: bool = False
+    """Train the generator with Muon, which needs fewer steps than Adam when it starts afresh."""
 
 
 class Trainer:
@@ -44,10 +47,12 @@ class Trainer:
         self.network, self.discriminator = network, Discriminator(len(self.regions), preset.widths[0] // 2)
         self.both = nn.ModuleDict({"generator": network, "discriminator": self.discriminator})
         self.both.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimisers = {
+        self.optimisers: dict[str, torch.optim.Optimizer] = {
             name: torch.optim.Adam(part.parameters(), schedule.learning_rate, BETAS, fused=True)
             for name, part in self.both.items()
         }
+        if schedule.muon:
+            self.optimisers["generator"] = Muon(network.parameters(), schedule.learning_rate)
         self.scaler = torch.amp.GradScaler(enabled=device == "cuda")
 
     def run(self, batches: Callable[[int], tuple[NDArray[np.uint8], NDArray[np.uint8]]]) -> Iterator[float]:
@@ -73,16 +78,7 @@ class Trainer:
     def _learn(self, images: Tensor, targets: Tensor, known: Tensor) -> float:
         true, labelled = targets[:, self.regions], known[:, self.regions]
         with torch.autocast("cuda", torch.float16, enabled=self.device == "cuda"):
-            heads = [logits.float().contiguous() for logits in self.network(images)]
-            loss = images.new_zeros(())
-            for logits in heads:
-                drawn = torch.sigmoid(logits[:, self.regions])
-                error = losses.l1_loss(drawn, true, labelled)
-                if self.schedule.rare_class_losses:
-                    error = error + losses.rare_class_loss(logits, targets, known, self.preset.maps)
-                loss = loss + error * (1 if logits is heads[-1] else EARLY_HEAD_WEIGHT)
-            if self.schedule.twins:
-                loss = loss + losses.twin_loss(heads[-1], self.preset.maps)
+            loss, drawn = self._attempt(images, targets, known)
             if self.schedule.adversary:
                 loss = loss + losses.verdict_loss(self.discriminator(images, drawn * labelled), real=True)
                 doubt = losses.verdict_loss(self.discriminator(images, true * labelled), real=True)
@@ -92,6 +88,18 @@ class Trainer:
             self._descend("discriminator", doubt)
         self.scaler.update()
         return loss.item()
+
+    def _attempt(self, images: Tensor, targets: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+        """The generator's loss without the adversary, and the regions that it drew."""
+        heads = [logits.float().contiguous() for logits in self.network(images)]
+        loss = losses.twin_loss(heads[-1], self.preset.maps) if self.schedule.twins else images.new_zeros(())
+        for logits in heads:
+            drawn = torch.sigmoid(logits[:, self.regions])
+            error = losses.l1_loss(drawn, targets[:, self.regions], known[:, self.regions])
+            if self.schedule.rare_class_losses:
+                error = error + losses.rare_class_loss(logits, targets, known, self.preset.maps)
+            loss = loss + error * (1 if logits is heads[-1] else EARLY_HEAD_WEIGHT)
+        return loss, drawn
 
     def _descend(self, part: str, loss: Tensor) -> None:
         self.optimisers[part].zero_grad()

@@ -38,11 +38,11 @@ def rare_class_loss(logits: Tensor, targets: Tensor, known: Tensor, maps: Sequen
 
 
 def twin_loss(logits: Tensor, maps: Sequence[str]) -> Tensor:
-    """How far the maps of each two neighbours in the batch differ. This reaches unlabelled pixels too."""
+    """How far the maps of every second image are from those of the one before. This reaches unlabelled pixels too."""
     weights = logits.new_tensor([_CROSS_ENTROPY_WEIGHTS[name] for name in maps])
-    twins = torch.sigmoid(logits.detach()).unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
-    errors = functional.binary_cross_entropy_with_logits(logits, twins, reduction="none")
-    return (errors.mean(dim=(0, 2, 3)) * weights).sum()
+    plain = torch.sigmoid(logits[::2].detach())
+    errors = functional.binary_cross_entropy_with_logits(logits[1::2], plain, reduction="none")
+    return (errors.mean(dim=(0, 2, 3)) * weights).sum() / 2
 
 
 def verdict_loss(logits: Tensor, *, real: bool) -> Tensor:
