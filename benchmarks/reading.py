@@ -8,8 +8,9 @@ from pathlib import Path
 import cv2
 import shapely
 
+from trephine.objects.encoding import encode_feature
 from trephine.objects.feature import Feature
-from trephine.objects.geojson import encode_feature, read_features
+from trephine.objects.geojson import read_features
 from trephine.slides.open import open_slide
 
 BOX_PX, WANTED_UM, OVERVIEW_UM = 2300, 0.5, 8

@@ -33,7 +33,7 @@ def diagnose() -> Iterator[Finding]:
         "Slide reader", _slide_reader, "Run: pip install --force-reinstall openslide-bin openslide-python imagecodecs"
     )
     yield _try("Device", _device, "Install PyTorch again, in the build for this computer, or pass --device cpu.")
-    yield _try("Model", _model, "Install Trephine again; the weights come with it.")
+    yield _try("Model", _model, "Install Trephine and OpenVINO again; the weights come with Trephine.")
     try:
         yield Finding("QuPath", "ok", installation())
     except QuPathError:
@@ -92,9 +92,14 @@ def _device() -> str:
 
 
 def _model() -> str:
+    import numpy as np
+
+    from trephine_models.cmlcgan.inference import Network
     from trephine_models.cmlcgan.weights import load_weights
 
-    return f"shipped weights {load_weights().hash}"
+    weights = load_weights()
+    Network.load(weights).predict(np.zeros((64, 64, 3), np.uint8))
+    return f"shipped weights {weights.hash}"
 
 
 def _java() -> str:

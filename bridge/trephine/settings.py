@@ -42,7 +42,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     paratrabecular_gap_um: _Length = 20.0
     core_segment_um: Annotated[float, msgspec.Meta(ge=100, le=1e5)] = 1000.0
 
-    tile_um: Annotated[float, msgspec.Meta(ge=64, le=2048)] = 768.0
+    tile_um: Annotated[float, msgspec.Meta(ge=64, le=2048)] = 1280.0
     float32: bool = False
 
     def as_dict(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+from trephine.files import replacing
 
 MAX_BYTES = 256 * 2**20
 """Of a CSV file, and of an xlsx file once it is unpacked."""
@@ -127,19 +127,20 @@ def _shown(value: Any, number_format: str) -> str:
     return "" if value is None else str(value).strip()
 
 
-def write_csv(path: Path, frame: pd.DataFrame) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading `'`, which reading removes."""
-    guarded = frame.rename(columns=_guarded)
-    for name in guarded.select_dtypes(exclude=["number", "bool"]):
-        guarded[name] = guarded[name].astype(object).map(_guarded)
-    # With CRLF as the line end, the writer quotes a cell that holds either character.
-    path.write_bytes(guarded.to_csv(index=False, lineterminator="\r\n").encode())
+def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    """None is an empty cell. What a spreadsheet would run as a formula gets a leading `'`, which reading removes."""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(_guarded, row) for row in rows)
 
 
-def write_workbook(path: Path, frame: pd.DataFrame) -> None:
-    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as writer:
-        frame.to_excel(writer, index=False)
-        for row in writer.book.active.iter_rows():
-            for cell in row:
-                if cell.data_type in "fe":  # openpyxl takes text that starts with = or # for a formula or an error.
-                    cell.data_type = "s"
+def write_workbook(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for number, row in enumerate(rows, 1):
+        for column, value in enumerate(row, 1):
+            cell = book.active.cell(number, column, value)
+            if cell.data_type in "fe":  # openpyxl takes text that starts with = or # for a formula or an error.
+                cell.data_type = "s"
+    with replacing(path) as scratch:
+        book.save(scratch)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from trephine.errors import InputError
-from trephine.files import replacing
 from trephine.spreadsheets import Grid, check_cells, grids, write_csv, write_workbook
 
 TEXT_COLUMNS = frozenset(
@@ -29,8 +28,11 @@ _GROUPING_SPACE = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
 def write_table(path: Path, frame: pd.DataFrame) -> None:
     """Replace `path` in one step, as xlsx if it is so named, else as CSV. Missing values are empty."""
     write = write_workbook if path.suffix.lower() == ".xlsx" else write_csv
-    with replacing(path) as scratch:
-        write(scratch, frame.replace([np.inf, -np.inf], np.nan))
+    finite = frame.replace([np.inf, -np.inf], np.nan)
+    # NumPy's scalars keep a float32 short, but its booleans are numbers to a workbook.
+    columns = (column.tolist() if column.dtype.kind == "b" else column.array for _, column in finite.items())
+    rows = ([None if pd.isna(cell) else cell for cell in row] for row in zip(*columns, strict=True))
+    write(path, [frame.columns, *rows])
 
 
 def read_table(

@@ -7,6 +7,8 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from shapely.geometry import shape
 
 from marrow import area, found, section, write_slide
@@ -17,6 +19,7 @@ from trephine.detection.tiles import plan_tiles
 from trephine.objects.raster import polygons_of, rounded, smoothed
 from trephine_models.cmlcgan.presets import PRESETS
 from trephine_models.instances.cells import find_cells
+from trephine_models.neighbours import chains, nearest
 from trephine_models.simulator.megakaryocytes import Megakaryocytes
 
 SLIM = PRESETS["slim"]
@@ -98,6 +101,23 @@ def test_cores_cover_the_roi_once_whatever_the_tile_size(size, tile_um, place):
         assert tile.core[0] - tile.seen[0] + tile.mirrored[0] == 64
 
 
+def test_a_diagonal_core_is_tiled_with_little_glass():
+    core = shapely.LineString([(500, 500), (9500, 9500)]).buffer(500)
+    cores = [shapely.box(*tile.core) for tile in plan_tiles(core, (10_000, 10_000), SLIM, 1280)]
+    assert shapely.union_all(cores).covers(core)
+    assert shapely.union_all(cores).area == shapely.area(cores).sum() < 1.5 * core.area
+
+
+@given(st.integers(0, 60), st.integers(0, 999))
+def test_neighbours_and_chains_are_scipys(count, seed):
+    rng = np.random.default_rng(seed)
+    points = rng.uniform(0, 1e4, (count, 2)).astype(np.float32)
+    distances = cdist(points, points)
+    assert nearest(points, points, 8).tolist() == np.argsort(distances)[:, :8].tolist()
+    ours, (_, theirs) = chains(count, np.argwhere(distances < 1300).T), connected_components(distances < 1300)
+    assert np.array_equal(ours == ours[:, None], theirs == theirs[:, None])
+
+
 @given(sizes, st.sampled_from([64, 96, 160]), st.integers(0, 999))
 def test_pieces_join_into_the_objects_that_one_tile_would_see(size, tile_um, seed):
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=size[::-1]), 9)
@@ -134,7 +154,7 @@ def test_a_cell_grows_from_its_nucleus_and_stops_at_what_is_taken():
     away = np.hypot(x - 30.3, y - 30)
     maps = {"centre": np.exp(-(away**2) / 4), "nucleus": np.clip(4.5 - away, 0, 1), "cell": np.ones_like(away)}
     maps = {name: (255 * values).astype(np.uint8) for name, values in maps.items()}
-    cells = find_cells(maps, x > 36, 1.0, threshold=0.3, expansion_um=5)
-    assert cells.centres.tolist() == [pytest.approx([30.3, 30], abs=0.1)]
+    cells = find_cells(maps, x > 36, (0, 0, 60, 60), 1.0, threshold=0.3, expansion_um=5)
+    assert cells.nuclei.mean(axis=1).tolist() == [pytest.approx([30.3, 30], abs=0.1)]
     assert shapely.Polygon(cells.nuclei[0]).area == pytest.approx(np.pi * 16, rel=0.06)
     assert shapely.Polygon(cells.outlines[0]).bounds == pytest.approx((21.3, 21, 36, 39), abs=0.35)

@@ -118,7 +118,7 @@ def test_bare_glass_in_an_roi_is_skipped_but_counts_as_its_area(tmp_path):
     steps = []
     everything = run(tmp_path / "all", [area((0, 0, 8192, 1536))], pixels, progress=lambda *step: steps.append(step))
     tight = run(tmp_path / "tight", [area((500, 500, 1036, 1036))], pixels)
-    assert steps[-1] == ("a", 1, 1)
+    assert steps[-1] == ("a", 4, 4)  # With the glass, 16 tiles.
     assert everything.n_cells == tight.n_cells > 100
     assert everything.roi_area_mm2 == pytest.approx(8192 * 1536 * PX_MM2)
     assert np.isnan(everything.cellularity)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from marrow import section, write_slide
-from trephine.api import analyze
+from trephine.api import Settings, analyze
 from trephine_models.cmlcgan.architecture import generator_steps
 from trephine_models.cmlcgan.device import choose_device
 from trephine_models.cmlcgan.discriminator import Discriminator
@@ -20,8 +20,11 @@ from trephine_models.errors import ModelError
 from trephine_models.simulator.marrow import Marrow, simulate_section
 from trephine_models.training import losses, scores
 from trephine_models.training.batches import Batches, Source
+from trephine_models.training.collage import donor_nuclei, renucleated
 from trephine_models.training.fine_tuning import simulated_sample
 from trephine_models.training.loop import Schedule, Trainer
+from trephine_models.training.pasting import megakaryocyte_cuttings
+from trephine_models.training.samples import make_sample
 
 
 def test_the_paper_preset_is_unet_plus_plus_with_deep_supervision():
@@ -60,6 +63,17 @@ def test_both_runtimes_draw_the_same_maps(preset):
     )
     assert max(np.ptp(drawn) for drawn in ours.values()) > 5
     assert max(np.abs(ours[name].astype(int) - theirs[name]).max() for name in ours) <= 1
+
+
+def test_integers_draw_nearly_the_maps_of_floats(tmp_path):
+    pixels, weights = section(1600, 3).pixels, load_weights()
+    floats, integers = (Network.load(weights, float32=exact).predict(pixels) for exact in (True, False))
+    assert max(np.abs(floats[name].astype(int) - integers[name]).mean() for name in floats) < 1.5
+    slide, counts = write_slide(tmp_path / "a.tif", pixels), ["n_cells", "n_megakaryocytes", "n_adipocytes"]
+    floats, integers = (
+        analyze(slide, tmp_path / str(exact), settings=Settings(float32=exact)).table.iloc[0] for exact in (True, False)
+    )
+    assert list(integers[counts]) == pytest.approx(list(floats[counts]), rel=0.005)
 
 
 def test_a_tile_is_halved_after_running_out_of_memory():
@@ -106,7 +120,8 @@ def test_a_gpu_gives_the_cpus_counts(tmp_path, device):
     assert list(gpu[counts]) == pytest.approx(list(cpu[counts]), rel=0.005)
 
 
-def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does():
+@pytest.mark.parametrize("muon", [False, True])
+def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does(muon):
     drawn = Batches([Source([simulated_sample(SMALL, 4)], SMALL)], SMALL, size=4, crop_um=32)
 
     def batches(step):
@@ -114,7 +129,7 @@ def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does():
 
     def trainer(seed):
         torch.manual_seed(seed)
-        return Trainer(Generator(SMALL), SMALL, Schedule(70, 5e-3))
+        return Trainer(Generator(SMALL), SMALL, Schedule(70, 5e-3, muon=muon))
 
     unbroken, history = trainer(0), []
     untrained = unbroken.discriminator.layers[-1].weight.clone()
@@ -127,6 +142,27 @@ def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does():
     resumed = trainer(1)
     resumed.resume(checkpoint)
     assert list(resumed.run(batches)) == pytest.approx(history[65:], rel=1e-5)
+
+
+def test_a_restained_twin_learns_from_the_plain_one():
+    pixels, maps = Batches([Source([simulated_sample(SMALL, 4)], SMALL)], SMALL, size=4, crop_um=32, twins=True)(0)
+    assert np.array_equal(maps[::2], maps[1::2])
+    assert not np.array_equal(pixels[::2], pixels[1::2])
+    logits = torch.tensor([2.0, -1, 1, 1]).reshape(4, 1, 1, 1).requires_grad_()
+    losses.twin_loss(logits, ["cell"]).backward()
+    assert logits.grad.flatten().sign().tolist() == [0, -1, 0, 0]
+
+
+def test_a_collage_keeps_the_cell_and_labels_its_new_nucleus():
+    preset, rng = PRESETS["slim"], np.random.default_rng(0)
+    sample = make_sample(section().pixels, section().labels, preset)
+    cell = max(megakaryocyte_cuttings(sample, preset), key=lambda one: one.radius_um)
+    made = renucleated(rng, cell, donor_nuclei(sample, preset), preset).sample
+    (outline, old), (same, new) = (np.moveaxis(one.targets[..., 1:3] > 127, 2, 0) for one in (cell.sample, made))
+    assert np.array_equal(outline, same)
+    assert np.array_equal(old[~outline], new[~outline])
+    red = made.pixels[::2, ::2, 0]
+    assert red[new & ~old].mean() < red[old & ~new].mean() - 20
 
 
 def test_scores_follow_the_papers_equations():

@@ -13,8 +13,9 @@ from shapely.geometry import mapping, shape
 from support import shared
 from trephine.errors import InputError
 from trephine.objects import splitting
+from trephine.objects.encoding import encode_feature
 from trephine.objects.feature import Feature
-from trephine.objects.geojson import encode_feature, read_features, write_features
+from trephine.objects.geojson import read_features, write_features
 from trephine.objects.geometry import valid_for_qupath
 
 SQUARE = shapely.box(0, 0, 10, 10)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +14,8 @@ from trephine.objects.geojson import read_features
 from trephine.progress import Progress
 from trephine.results.folder import Results, open_results
 from trephine.results.names import Known
-from trephine.results.record import ROIS
-from trephine.results.tables import write_tables
+from trephine.results.record import ROIS, Cells
+from trephine.results.tables import slides_frame, write_tables
 from trephine.workspaces.entry import Entry
 from trephine_models.errors import ModelError
 
@@ -27,11 +28,15 @@ class Outcome:
     """What a run did."""
 
     folder: Path
-    table: "pd.DataFrame"
-    """As `slides.csv`, with the rows of earlier runs."""
+    rows: Sequence[Cells]
     done: Sequence[str]
     failed: Mapping[str, str]
     """Why, by the slide's name."""
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """As `slides.csv`, with the rows of earlier runs."""
+        return slides_frame(self.rows)
 
 
 class Run:

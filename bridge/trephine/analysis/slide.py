@@ -70,6 +70,7 @@ def _watershed(job: Job, scene: Scene, folder: Path) -> Iterator[Batch]:
 def _in_rois(batch: Batch, scene: Scene) -> Batch:
     """A cell belongs where its nucleus is. Anything else is kept, whole, if it reaches into an ROI."""
     if batch.kind in (classes.MYELOID_CELL, classes.MEGAKARYOCYTE):
-        return batch[inside(scene.regions.whole, batch.anchors)]
-    kept = clipped_areas(scene.regions.whole, batch.outlines) * scene.pixel_area_um2 > MIN_OVERLAP_UM2
-    return batch[kept]
+        kept = inside(scene.regions.whole, batch.anchors)
+    else:
+        kept = clipped_areas(scene.regions.whole, batch.outlines) * scene.pixel_area_um2 > MIN_OVERLAP_UM2
+    return batch if kept.all() else batch[kept]

@@ -1,14 +1,17 @@
 """A model made ready to run, once for any number of slides."""
 
+import math
 import os
 from functools import cached_property
 
-from trephine_models.cmlcgan.device import choose_device
+from trephine_models.cmlcgan.device import choose_device, uses_integers
 from trephine_models.cmlcgan.inference import Network
 from trephine_models.cmlcgan.weights import Weights
 
 MAX_THREADS = {"cpu": 3, "cuda": 12, "mps": 4}
 """Each holds a tile in memory; on the CPU, the network's inner maps too. Further cores help with each tile."""
+MAX_FLOAT_TILE_UM, MAX_PLAIN_TILE_UM = 768, 192
+"""Floats take four times the memory of integers, and a network without a stem keeps far more for each µm²."""
 
 
 class Engine:
@@ -16,6 +19,11 @@ class Engine:
         self.weights, self.device, self._float32 = weights, choose_device(device), float32
         self._cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.threads = min(self._cores, MAX_THREADS[self.device])
+        self.largest_tile_um = (
+            math.inf if self.device == "cpu" and uses_integers(float32=float32) else MAX_FLOAT_TILE_UM
+        )
+        if not weights.preset.stem:
+            self.largest_tile_um = MAX_PLAIN_TILE_UM
 
     @cached_property
     def network(self) -> Network:

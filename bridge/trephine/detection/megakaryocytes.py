@@ -32,7 +32,7 @@ class Evidence:
 
 def gather_evidence(maps: Maps, mask: NDArray[np.bool_], tile: Tile, size: tuple[int, int]) -> Evidence:
     lobes = cut_pieces(mask & (maps["nucleus"] >= LIKELY), tile, size) if "nucleus" in maps else None
-    left, top, right, bottom = np.subtract(tile.core, tile.seen[:2] * 2)
+    left, top, right, bottom = tile.own
     grid = slice(top, bottom, _SPOT_SPACING_PX), slice(left, right, _SPOT_SPACING_PX)
     points = np.argwhere(mask[grid])[:, ::-1] * _SPOT_SPACING_PX + tile.core[:2] + 0.5
     return Evidence(lobes, np.c_[points, maps["megakaryocyte"][grid][mask[grid]] / 255].astype(np.float32))

@@ -74,7 +74,7 @@ class NetworkDetector:
     def detect(self, area: Geometry, progress: Callable[[int, int], None]) -> Iterator[Batch]:
         """The objects in and near `area`, each once and whole."""
         in_map = shapely.transform(area, lambda points: points / self._scale)
-        tiles = plan_tiles(in_map, self._size, self._preset, self._settings.tile_um)
+        tiles = plan_tiles(in_map, self._size, self._preset, min(self._settings.tile_um, self._engine.largest_tile_um))
         self._network = self._engine.network
         at_seam: dict[str, list[Geometries]] = defaultdict(list)
         megakaryocytes, evidence, blurred, judged_blocks = [], [], [], 0
@@ -140,8 +140,8 @@ class NetworkDetector:
         blurred = self._judge_focus(tile, pixels, found)
         if "cell" in maps:
             options = {"threshold": self._settings.nucleus_threshold, "expansion_um": self._settings.cell_expansion_um}
-            cells = find_cells(maps, ~free | self._spread(blurred, shape), self._pixel_um, **options)
-            found.finished.append(self._own_cells(cells, tile))
+            cells = find_cells(maps, ~free | self._spread(blurred, shape), tile.own, self._pixel_um, **options)
+            found.finished.append(self._as_batch(cells, tile))
         return found
 
     def _spread(self, blocks: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:
@@ -158,14 +158,11 @@ class NetworkDetector:
         found.blurred = shapely.box(*corners.T, *np.minimum(corners + side, self._size).T)
         return judged & blurred
 
-    def _own_cells(self, cells: Cells, tile: Tile) -> Batch:
-        centres = cells.centres.astype(int) + tile.seen[:2]
-        own = ((centres >= tile.core[:2]) & (centres < tile.core[2:])).all(axis=1)
-
+    def _as_batch(self, cells: Cells, tile: Tile) -> Batch:
         def polygons(vertices: NDArray[np.float32] | None) -> Geometries:
-            if vertices is None or not own.any():
-                return np.full(own.sum(), None)
-            return shapely.polygons(np.round((vertices[own] + np.array(tile.seen[:2])) * self._scale, self._decimals))
+            if vertices is None or not len(vertices):
+                return np.full(len(cells.outlines), None)
+            return shapely.polygons(np.round((vertices + np.array(tile.seen[:2])) * self._scale, self._decimals))
 
         outlines = polygons(cells.outlines)
         return Batch(

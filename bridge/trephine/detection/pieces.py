@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from trephine.detection.tiles import Tile
 from trephine.objects.batch import Geometries
 from trephine.objects.raster import polygons_of
-from trephine_models.morphometry.clusters import chains
+from trephine_models.neighbours import chains
 
 MIN_SHARED_PX = 2.0
 """Two tiles may put a wall a pixel apart. That must not join the objects on its two sides."""
@@ -28,7 +28,7 @@ def cut_pieces(mask: NDArray[np.bool_], tile: Tile, size: tuple[int, int]) -> Pi
     Outlines run through the middles of pixels, so two pieces of one object meet exactly on that shared line.
     """
     left, top, right, bottom = tile.core
-    x, y = left - tile.seen[0], top - tile.seen[1]
+    x, y = tile.own[:2]
     polygons = polygons_of(mask[y : y + bottom - top + 1, x : x + right - left + 1], (left, top))
     inner = np.array([left > 0, top > 0, right < size[0], bottom < size[1]])
     at_seam = ((shapely.bounds(polygons) == np.add(tile.core, 0.5)) & inner).any(axis=1)

@@ -1,6 +1,7 @@
 """Dividing the ROIs into tiles. Everything here is in map pixels."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -15,8 +16,8 @@ from trephine_models.cmlcgan.presets import Preset
 BLOCK_UM = 32
 MARGIN_BLOCKS = 2
 """Around the ROIs, so that an object on their edge is outlined whole."""
-MAX_PLAIN_TILE_UM = 192
-"""A network without a stem keeps far more in memory for each µm²."""
+FEWEST_TILES, SMALL_TILE_BLOCKS = 8, 16
+"""A small area gets smaller tiles, so that it too keeps several cores busy."""
 
 Box = tuple[int, int, int, int]
 
@@ -31,6 +32,11 @@ class Tile:
     """How much context is missing at the left, top, right and bottom."""
     wanted: NDArray[np.bool_]
     """Which blocks of `seen` lie in or near an ROI."""
+
+    @property
+    def own(self) -> tuple[int, ...]:
+        """The core, measured from the corner of `seen`."""
+        return tuple(edge - origin for edge, origin in zip(self.core, self.seen[:2] * 2, strict=True))
 
 
 def block_px(preset: Preset) -> int:
@@ -48,20 +54,43 @@ def plan_tiles(area: Geometry, size: tuple[int, int], preset: Preset, tile_um: f
     stroke(touched, [in_blocks], (255, 255, 255), smooth=False)
     wanted = cv2.dilate(touched, np.ones((2 * MARGIN_BLOCKS + 1,) * 2, np.uint8)) > 0
 
-    most = int((tile_um if preset.stem else min(tile_um, MAX_PLAIN_TILE_UM)) // BLOCK_UM)
+    most = min(int(tile_um // BLOCK_UM), max(math.isqrt(int(wanted.sum()) // FEWEST_TILES), SMALL_TILE_BLOCKS))
+    limits, tiles = np.array(size * 2), []
+    for core in _cores(wanted, most, halo):
+        around = core + np.array([-halo, -halo, halo, halo])
+        seen = np.clip(around * block, 0, limits)
+        blocks = wanted[max(around[1], 0) : around[3], max(around[0], 0) : around[2]]
+        boxes = np.minimum(core * block, limits), seen, np.abs(around * block - seen)
+        core_box, seen_box, mirrored = (tuple(box.tolist()) for box in boxes)
+        tiles.append(Tile(core_box, seen_box, mirrored, blocks))
+    return tiles
+
+
+def _cores(wanted: NDArray[np.bool_], most: int, halo: int) -> Iterator[NDArray[np.int_]]:
     left, top, columns, rows = cv2.boundingRect(wanted.view(np.uint8))
     # Tiles of one size waste the least on context.
     across, down = (math.ceil(extent / math.ceil(extent / most)) for extent in (columns, rows))
-    limits, tiles = np.array(size * 2), []
     for y in range(top, top + rows, down):
         for x in range(left, left + columns, across):
-            dx, dy, width, height = cv2.boundingRect(wanted[y : y + down, x : x + across].astype(np.uint8))
-            if width:
-                core = np.array([x + dx, y + dy, x + dx + width, y + dy + height])
-                around = core + np.array([-halo, -halo, halo, halo])
-                seen = np.clip(around * block, 0, limits)
-                blocks = wanted[max(around[1], 0) : around[3], max(around[0], 0) : around[2]]
-                boxes = np.minimum(core * block, limits), seen, np.abs(around * block - seen)
-                core_box, seen_box, mirrored = (tuple(box.tolist()) for box in boxes)
-                tiles.append(Tile(core_box, seen_box, mirrored, blocks))
-    return tiles
+            blocks = np.argwhere(wanted[y : y + down, x : x + across])[:, ::-1] + (x, y)
+            yield from _boxes_around(blocks, halo) if len(blocks) else ()
+
+
+def _boxes_around(blocks: NDArray[np.int_], halo: int) -> Iterator[NDArray[np.int_]]:
+    """One box, or several where cutting it in two saves more on bare glass than it costs in context."""
+
+    def work(ordered: NDArray[np.int_]) -> NDArray[np.int_]:
+        """For the box around the first block, around the first two, and so on."""
+        return (np.maximum.accumulate(ordered) - np.minimum.accumulate(ordered) + 1 + 2 * halo).prod(axis=1)
+
+    least, halves = 0.95 * work(blocks)[-1], None
+    for axis in (0, 1):
+        ordered = blocks[np.argsort(blocks[:, axis])]
+        cuts = np.flatnonzero(np.diff(ordered[:, axis])) + 1
+        totals = work(ordered)[cuts - 1] + work(ordered[::-1])[::-1][cuts]
+        if len(cuts) and totals.min() < least:
+            least, halves = totals.min(), np.split(ordered, [cuts[totals.argmin()]])
+    if halves is None:
+        yield np.r_[blocks.min(axis=0), blocks.max(axis=0) + 1]
+    for half in halves or ():
+        yield from _boxes_around(half, halo)

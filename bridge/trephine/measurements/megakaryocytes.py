@@ -1,12 +1,12 @@
 """The morphometry of each megakaryocyte."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 from shapely import Geometry
 
 from trephine.measurements.tally import Objects
@@ -19,6 +19,7 @@ from trephine.settings import Settings
 from trephine_models.morphometry import shapes
 from trephine_models.morphometry.clusters import clusters
 from trephine_models.morphometry.summary import Values
+from trephine_models.neighbours import nearest
 from trephine_models.stains import haematoxylin
 
 NAMES = {
@@ -48,6 +49,7 @@ NAMES = {
 SMALL_NUCLEUS_RADIUS_UM = 3.0
 NECK_DEPTHS_UM = (0.0, 0.75, 1.5, 2.25, 3.0, 4.0, 5.0)
 MIN_LOBE_CORE_UM2 = 1.0
+READING_THREADS = 3
 
 
 def measure_megakaryocytes(
@@ -62,9 +64,6 @@ def measure_megakaryocytes(
     area = np.where(sized, shapely.area(cells), np.nan)
     diameter, nuclear_area = 2 * np.sqrt(area / np.pi), shapely.area(nuclei)
 
-    def each(measure: Callable[[Geometry], float], of: Geometries = nuclei) -> Values:
-        return np.array([np.nan if nucleus is None else measure(nucleus) for nucleus in of], float)
-
     hulls = shapely.convex_hull(nuclei)
     widths = [(np.nan,) * 2 if hull is None else shapes.calipers(shapely.get_coordinates(hull)) for hull in hulls]
     to_bone = _nearest(cells, scene.in_um(objects.large[classes.BONE].outlines))
@@ -75,13 +74,13 @@ def measure_megakaryocytes(
         "nucleus_area_um2": nuclear_area,
         "nucleus_perimeter_um": shapely.length(nuclei),
         "nucleus_circularity": shapes.circularity(nuclear_area, shapely.length(nuclei)),
-        "nucleus_eccentricity": each(_eccentricity),
+        "nucleus_eccentricity": np.array([np.nan if one is None else _eccentricity(one) for one in nuclei], float),
         "nucleus_max_caliper_um": np.reshape(widths, (-1, 2))[:, 0],
         "nucleus_min_caliper_um": np.reshape(widths, (-1, 2))[:, 1],
         "nucleus_to_cell_ratio": nuclear_area / area,
         "nucleus_lobes": _lobes(nuclei),
         "nucleus_solidity": nuclear_area / shapely.area(hulls),
-        "chromasia_od": each(lambda nucleus: _chromasia(nucleus, scene), on_slide),
+        "chromasia_od": _chromasia(on_slide, scene),
         "distance_to_bone_um": to_bone,
         "distance_to_mk_um": _nearest(cells, cells),
         "dwarf": np.where(sized, diameter < settings.dwarf_below_diameter_um, np.nan),
@@ -112,10 +111,16 @@ def _lobes(nuclei: Geometries) -> Values:
     return np.where(shapely.is_missing(nuclei), np.nan, most)
 
 
-def _chromasia(nucleus: Geometry, scene: Scene) -> float:
-    pixels, to_picture = scene.picture(nucleus.bounds, pixel_um=0.5)
-    own = pixels[mask_of(to_picture(nucleus), pixels.shape[:2])]
-    return float(haematoxylin(scene.overview.balanced(own[None])).mean()) if len(own) else np.nan
+def _chromasia(nuclei: Geometries, scene: Scene) -> Values:
+    def of(nucleus: Geometry | None) -> float:
+        if nucleus is None:
+            return np.nan
+        pixels, to_picture = scene.picture(nucleus.bounds, pixel_um=0.5)
+        own = pixels[mask_of(to_picture(nucleus), pixels.shape[:2])]
+        return float(haematoxylin(scene.overview.balanced(own[None])).mean()) if len(own) else np.nan
+
+    with ThreadPoolExecutor(READING_THREADS) as pool:
+        return np.fromiter(pool.map(of, nuclei), float)
 
 
 def _nearest(cells: Geometries, others: Geometries) -> Values:
@@ -137,7 +142,7 @@ def _clusters(cells: Geometries, small_nuclei: NDArray[np.float32], settings: Se
     if close.size and len(small_nuclei):
         gaps = shapely.shortest_line(cells[close[0]], cells[close[1]])
         middles = shapely.get_coordinates(gaps).reshape(-1, 2, 2).mean(axis=1)
-        to_nucleus, _ = KDTree(small_nuclei, balanced_tree=False, compact_nodes=False).query(middles)
+        to_nucleus = np.hypot(*(small_nuclei[nearest(small_nuclei, middles, 1)[:, 0]] - middles).T)
         close = close[:, to_nucleus > np.maximum(shapely.length(gaps) / 2, SMALL_NUCLEUS_RADIUS_UM)]
     dense, dense_size = clusters(len(cells), close)
     near = within(settings.loose_cluster_gap_um)

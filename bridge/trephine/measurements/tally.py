@@ -64,9 +64,11 @@ class Tally:
         if batch.kind != classes.MYELOID_CELL:
             self._large[batch.kind, batch.drawn].append(batch)
             return
-        self._cells.append(np.c_[batch.anchors, shapely.area(batch.outlines), shapely.area(batch.nuclei)].astype("f4"))
-        for index in self._boxes.query(shapely.box(*shapely.total_bounds(batch.outlines))):
-            areas = clipped_areas(self._regions[index], batch.outlines)
+        whole, around = shapely.area(batch.outlines), shapely.box(*shapely.total_bounds(batch.outlines))
+        self._cells.append(np.c_[batch.anchors, whole, shapely.area(batch.nuclei)].astype("f4"))
+        for index in self._boxes.query(around):
+            region = self._regions[index]
+            areas = whole if region.covers(around) else clipped_areas(region, batch.outlines)
             some = np.flatnonzero(areas)
             self._clipped[index].append(((some + self._count).astype(np.int32), areas[some].astype(np.float32)))
         self._count += len(batch)

@@ -10,12 +10,9 @@ import msgspec
 from trephine.errors import InputError
 from trephine.files import replacing
 from trephine.objects.decoding import decode
-from trephine.objects.encoding import encode_feature
 from trephine.objects.feature import Feature
 from trephine.objects.splitting import MAX_NESTING, Splitter, check_length
 from trephine.objects.stream import open_stream
-
-__all__ = ["encode_feature", "read_features", "write_features"]
 
 _BAD_CONTENT = ValueError, msgspec.DecodeError
 

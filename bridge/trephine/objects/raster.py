@@ -24,10 +24,14 @@ def polygons_of(mask: NDArray[np.bool_], corner: tuple[int, int] = (0, 0)) -> ND
     points = np.concatenate([contours[index][:, 0] for index in kept]) + np.add(corner, 0.5)
     rings = shapely.linearrings(points, indices=np.repeat(np.arange(len(kept)), [len(contours[i]) for i in kept]))
     polygons = shapely.polygons(rings, indices=np.unique(np.take(shell, kept), return_inverse=True)[1])
+    parts = shapely.get_parts(_mended(polygons))
+    return parts[shapely.area(parts) > 0]
+
+
+def _mended(polygons: NDArray[np.object_]) -> NDArray[np.object_]:
     broken = ~shapely.is_valid(polygons)
     polygons[broken] = shapely.make_valid(polygons[broken], method="structure", keep_collapsed=False)
-    parts = shapely.get_parts(polygons)
-    return parts[shapely.area(parts) > 0]
+    return polygons
 
 
 def smoothed(polygons: NDArray[np.object_]) -> NDArray[np.object_]:
@@ -39,17 +43,16 @@ def smoothed(polygons: NDArray[np.object_]) -> NDArray[np.object_]:
 
 def rounded(polygons: NDArray[np.object_]) -> NDArray[np.object_]:
     """As `smoothed`, but with curves, for shapes whose perimeter is measured."""
-
-    def eased(ring: Geometry) -> NDArray[np.float64]:
-        points = shapely.get_coordinates(ring)[:-1]
-        for _ in range(2):
-            points = (2 * points + np.roll(points, 1, axis=0) + np.roll(points, -1, axis=0)) / 4
-        return points
-
-    shapes = np.empty(len(polygons), object)
-    for index, polygon in enumerate(shapely.segmentize(polygons, 1.42)):
-        shell, *holes = map(eased, shapely.get_rings(polygon))
-        shapes[index] = shapely.make_valid(shapely.Polygon(shell, holes), method="structure", keep_collapsed=False)
+    rings, owners = shapely.get_rings(shapely.segmentize(polygons, 1.42), return_index=True)
+    if not len(rings):
+        return np.empty(0, object)
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    counts = shapely.get_num_coordinates(rings)
+    first, distinct = (np.cumsum(counts) - counts)[ring], counts[ring] - 1
+    before, after = (first + (np.arange(len(points)) - first + step) % distinct for step in (-1, 1))
+    for _ in range(2):
+        points = (2 * points + points[before] + points[after]) / 4
+    shapes = _mended(shapely.polygons(shapely.linearrings(points, indices=ring), indices=owners))
     return shapely.simplify(shapely.normalize(shapely.buffer(shapes, 0.56, quad_segs=2)), 0.12)
 
 

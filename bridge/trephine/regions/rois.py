@@ -92,16 +92,18 @@ def _choose(
     advice = f"Give the regions to measure the class '{classes.TISSUE}', or name their class with --roi-class"
     if unknown and not unclassified:
         raise ValueError(f"it is unclear what to measure: its areas are {_listed(unknown)}. {advice}")
-    tissue = detect_tissue(overview)
     if unclassified:
-        share = shapely.union_all([one.geometry for one in unclassified]).area / max(sum(p.area for p in tissue), 1)
+        drawn = shapely.union_all([one.geometry for one in unclassified]).area
+        share = drawn / (overview.scale * overview.pixels.shape[1::-1]).prod()
+        if share < MIN_UNCLASSIFIED_SHARE:
+            share = drawn / max(sum(piece.area for piece in detect_tissue(overview)), 1)
         if share < MIN_UNCLASSIFIED_SHARE:
             raise ValueError(
                 f"it is unclear what to measure: its areas are {_listed(unclassified + unknown)}, and the "
                 f"unclassified ones cover only {share:.1%} of the tissue. {advice} (--roi-class unclassified)"
             )
         return unclassified, "unclassified annotations", []
-    if not tissue:
+    if not (tissue := detect_tissue(overview)):
         raise ValueError(
             f"no tissue with the colours of H&E was found on it. If there is some, outline it as '{classes.TISSUE}'"
         )

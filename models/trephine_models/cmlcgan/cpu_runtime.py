@@ -8,7 +8,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from trephine_models.cmlcgan.architecture import BATCH_NORM_EPSILON, IMAGE, Step, generator_steps
+from trephine_models.cmlcgan.architecture import IMAGE, Step, generator_steps
+from trephine_models.cmlcgan.device import uses_integers
+from trephine_models.cmlcgan.quantising import Levels, folded, rounded
 from trephine_models.cmlcgan.weights import Weights
 from trephine_models.stains import Floats, Rgb
 
@@ -21,59 +23,104 @@ finally:
     del sys.modules["openvino.tools.ovc"]
 
 _Parts = list[Any]
-"""Nodes whose channels together are one step's output. Really joining them would take a third of the time."""
+"""Nodes whose channels together are one step's output."""
 
 
-def _convolved(step: Step, parts: _Parts, kernel: Floats, bias: Floats, stride: int) -> Any:
-    total, first, padding = None, 0, [step.padding] * 2
-    for part in parts:
-        channels = part.get_partial_shape()[1].get_length()
-        own = ops.constant(np.ascontiguousarray(kernel[:, first : first + channels]))
-        node = ops.convolution(part, own, [stride] * 2, padding, padding, [1, 1])
-        total = ops.add(node, ops.constant(bias.reshape(1, -1, 1, 1)) if total is None else total)
-        first += channels
-    return total
+def _convolution(step: Step, source: Any, kernel: Any) -> Any:
+    stride = 1 if step.operation == "head" else step.stride
+    return ops.convolution(source.output(0), kernel, [stride] * 2, [step.padding] * 2, [step.padding] * 2, [1, 1])
 
 
-def _build(step: Step, parts: _Parts, tensors: dict[str, Floats]) -> _Parts:
-    def tensor(name: str) -> Floats:
-        return tensors[f"{step.name}.{name}"]
+def _as_levels(node: Any, ceiling: float = 255) -> Any:
+    return ops.fake_quantize(node, np.float32(0), np.float32(ceiling), np.float32(0), np.float32(255), 256)
 
-    match step.operation:
-        case "convolve":
-            gain = tensor("1.weight") / np.sqrt(tensor("1.running_var") + np.float32(BATCH_NORM_EPSILON))
-            bias = tensor("1.bias") - gain * tensor("1.running_mean")
-            nodes = [
-                ops.relu(_convolved(step, parts, tensor("0.weight") * gain[:, None, None, None], bias, step.stride))
-            ]
-        case "head":
-            # With the maps as the innermost axis, unfolding moves runs of bytes and not single ones.
-            order = np.arange(step.channels).reshape(-1, step.stride**2).T.ravel()
-            logits = _convolved(step, parts, tensor("0.weight")[order], tensor("0.bias")[order], 1)
-            nodes = [ops.transpose(ops.sigmoid(logits), np.array([0, 2, 3, 1]))]
-        case "join":
-            return parts
-        case "pool":
-            nodes = [ops.max_pool(part, [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]) for part in parts]
-        case "upsample":
-            nodes = [
-                ops.interpolate(part, np.full(2, 2, np.float32), "linear_onnx", "scales", axes=[2, 3]) for part in parts
-            ]
-    return [node.output(0) for node in nodes]
+
+class _Float32:
+    """Builds the graph of a generator."""
+
+    def __init__(self, tensors: dict[str, Floats]) -> None:
+        self.tensors = tensors
+
+    def image(self, planes: Any) -> Any:
+        return ops.add(ops.multiply(planes, np.float32(1 / 127.5)), np.float32(-1))
+
+    def linear(self, step: Step, parts: _Parts, kernel: Floats, bias: Floats) -> Any:
+        """Part by part, as really joining them would take a third of the time."""
+        total, first = ops.constant(bias.reshape(1, -1, 1, 1)), 0
+        for part in parts:
+            channels = part.get_output_partial_shape(0)[1].get_length()
+            own = ops.constant(np.ascontiguousarray(kernel[:, first : first + channels]))
+            total, first = ops.add(_convolution(step, part, own), total), first + channels
+        return total
+
+    def stored(self, node: Any) -> Any:
+        return node
+
+    def build(self, step: Step, parts: _Parts) -> _Parts:
+        match step.operation:
+            case "convolve":
+                return [self.stored(ops.relu(self.linear(step, parts, *folded(step, self.tensors))))]
+            case "head":
+                # With the maps as the innermost axis, unfolding moves runs of bytes and not single ones.
+                order = np.arange(step.channels).reshape(-1, step.stride**2).T.ravel()
+                kernel, bias = (self.tensors[f"{step.name}.0.{name}"][order] for name in ("weight", "bias"))
+                levels = _as_levels(ops.sigmoid(self.linear(step, parts, kernel, bias)), ceiling=1)
+                return [ops.transpose(ops.convert(levels, "u8"), np.array([0, 2, 3, 1]))]
+            case "join":
+                return parts
+            case "pool":
+                return [ops.max_pool(part.output(0), [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]) for part in parts]
+            case "upsample":
+                twice = np.full(2, 2, np.float32)
+                return [self.stored(ops.interpolate(p, twice, "linear_onnx", "scales", axes=[2, 3])) for p in parts]
+
+
+class _Int8(_Float32):
+    """Every output is held as levels from 0 to 255."""
+
+    def __init__(self, tensors: dict[str, Floats]) -> None:
+        super().__init__(tensors)
+        self.levels = {IMAGE: Levels.of_image()}
+
+    def image(self, planes: Any) -> Any:
+        return _as_levels(planes)
+
+    def linear(self, step: Step, parts: _Parts, kernel: Floats, bias: Floats) -> Any:
+        whole, scale, bias = rounded(kernel, bias, self.levels[step.inputs[0]])
+        if step.operation == "convolve":
+            unit = self.levels[step.name].unit
+            scale, bias = scale / unit[:, None, None, None], bias / unit
+        weights = ops.multiply(ops.convert(ops.constant(whole), "f32"), ops.constant(scale))
+        return ops.add(_convolution(step, parts[0], weights), ops.constant(bias.reshape(1, -1, 1, 1)))
+
+    def stored(self, node: Any) -> Any:
+        return _as_levels(node)
+
+    def build(self, step: Step, parts: _Parts) -> _Parts:
+        if step.operation == "convolve":
+            self.levels[step.name] = Levels.after(step, self.tensors)
+        else:
+            self.levels[step.name] = Levels.joined([self.levels[name] for name in step.inputs])
+        return (
+            [ops.concat([part.output(0) for part in parts], 1)]
+            if step.operation == "join"
+            else super().build(step, parts)
+        )
 
 
 class CpuRuntime:
     """`callers` threads may call it at once, and share `cores` between them."""
 
     def __init__(self, weights: Weights, *, callers: int, cores: int, float32: bool) -> None:
+        integers = uses_integers(float32=float32)
+        graph = (_Int8 if integers else _Float32)(weights.tensors)
         image = ops.parameter([1, -1, -1, 3], np.uint8)
-        planes = ops.transpose(ops.convert(image, "f32"), np.array([0, 3, 1, 2]))
-        built = {IMAGE: [ops.add(ops.multiply(planes, np.float32(1 / 127.5)), np.float32(-1)).output(0)]}
+        built = {IMAGE: [graph.image(ops.transpose(ops.convert(image, "f32"), np.array([0, 3, 1, 2])))]}
         steps = generator_steps(weights.preset)
         for step in steps:
-            built[step.name] = _build(step, [part for name in step.inputs for part in built[name]], weights.tensors)
+            built[step.name] = graph.build(step, [part for name in step.inputs for part in built[name]])
         options: dict[str, Any] = {"NUM_STREAMS": callers, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
-        if float32:
+        if float32 or integers:
             options["INFERENCE_PRECISION_HINT"] = "f32"
         self._model = openvino.Core().compile_model(openvino.Model(built[steps[-1].name], [image]), "CPU", options)
         self._unfold = steps[-1].stride
@@ -82,7 +129,7 @@ class CpuRuntime:
     def __call__(self, pixels: Rgb) -> Sequence[Any]:
         if not hasattr(self._local, "request"):
             self._local.request = self._model.create_infer_request()
-        folded = self._local.request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0]
-        scale, (height, width, _) = self._unfold, folded.shape
-        levels = cv2.convertScaleAbs(folded.reshape(height, -1), alpha=255).reshape(height, width, scale, -1)
-        return cv2.split(np.ascontiguousarray(levels.swapaxes(1, 2)).reshape(height * scale, width * scale, -1))
+        levels = self._local.request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0]
+        scale, (height, width, _) = self._unfold, levels.shape
+        unfolded = np.ascontiguousarray(levels.reshape(height, width, scale, -1).swapaxes(1, 2))
+        return cv2.split(unfolded.reshape(height * scale, width * scale, -1))

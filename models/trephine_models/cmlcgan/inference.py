@@ -28,7 +28,7 @@ class Network:
     def load(
         cls, weights: Weights, device: str = "cpu", *, callers: int = 1, cores: int = 0, float32: bool = False
     ) -> "Network":
-        """`callers` threads may predict at once. Without `float32`, hardware that has 16-bit arithmetic uses it."""
+        """`callers` threads may predict at once. Without `float32`, it works in 8 or 16 bits where that is faster."""
         if device == "cpu":
             from trephine_models.cmlcgan.cpu_runtime import CpuRuntime
 

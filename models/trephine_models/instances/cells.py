@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from trephine_models.cmlcgan.inference import LIKELY, Maps
 from trephine_models.labels import Mask
+from trephine_models.neighbours import nearest
 from trephine_models.stains import Floats
 
 RAYS = 16
@@ -26,21 +26,26 @@ _CELLS_AT_ONCE = 1024
 class Cells:
     """Star-shaped outlines as (cell, ray, xy). They cannot cross themselves, nor reach past halfway to a neighbour."""
 
-    centres: Floats
     outlines: Floats
     nuclei: Floats | None
     """None if the network does not draw nuclei."""
 
 
-def find_cells(maps: Maps, taken: Mask, pixel_um: float, *, threshold: float, expansion_um: float) -> Cells:
-    """The cells outside `taken`. Each grows from its nucleus by `expansion_um` at most, while the `cell` map lasts."""
-    room = np.where(taken, np.uint8(0), maps["cell"])
-    centres = _peaks(_centre_map(maps, room, pixel_um), threshold, taken, pixel_um)
+def find_cells(
+    maps: Maps, taken: Mask, own: tuple[int, ...], pixel_um: float, *, threshold: float, expansion_um: float
+) -> Cells:
+    """The cells outside `taken` whose centres lie in the box `own`.
+
+    Each grows from its nucleus by `expansion_um` at most, while the `cell` map lasts.
+    """
+    room = maps["cell"] * ~taken
+    every = _peaks(_centre_map(maps, room, pixel_um), threshold, taken, pixel_um)
     size = np.array(taken.shape[::-1], np.float32)
     # A peak on the very edge is the rim of a nucleus whose centre lies beyond it.
-    centres = centres[(np.minimum(centres, size - centres) * pixel_um > 1).all(axis=1)]
+    every = every[(np.minimum(every, size - every) * pixel_um > 1).all(axis=1)]
+    centres = every[((every >= own[:2]) & (every < own[2:])).all(axis=1)]
     to_edge = np.where(_DIRECTIONS > 0, size - centres[:, None], centres[:, None]) / np.abs(_DIRECTIONS).clip(1e-6)
-    limits = np.minimum(_halfway(centres), np.minimum(to_edge[..., 0], to_edge[..., 1]))
+    limits = np.minimum(_halfway(centres, every), np.minimum(to_edge[..., 0], to_edge[..., 1]))
     nuclear, inner = np.full(limits.shape, MIN_RADIUS_UM / pixel_um, np.float32), MIN_CYTOPLASM_UM / pixel_um
     expansion = expansion_um / pixel_um
     if "nucleus" in maps:
@@ -53,7 +58,7 @@ def find_cells(maps: Maps, taken: Mask, pixel_um: float, *, threshold: float, ex
     def outlines(radii: Floats) -> Floats:
         return centres[:, None] + radii[..., None] * _DIRECTIONS
 
-    return Cells(centres, outlines(whole), outlines(nuclear) if "nucleus" in maps else None)
+    return Cells(outlines(whole), outlines(nuclear) if "nucleus" in maps else None)
 
 
 def _centre_map(maps: Maps, room: NDArray[np.uint8], pixel_um: float) -> Floats:
@@ -77,19 +82,19 @@ def _peaks(heat: Floats, threshold: float, taken: Mask, pixel_um: float) -> Floa
     dx = between_pixels(heat[rows, np.maximum(columns - 1, 0)], heat[rows, np.minimum(columns + 1, width - 1)])
     dy = between_pixels(heat[np.maximum(rows - 1, 0), columns], heat[np.minimum(rows + 1, height - 1), columns])
     centres = (np.stack([columns + dx, rows + dy], axis=1) + 0.5).astype(np.float32)
-    first, second = KDTree(centres).query_pairs(MIN_SPACING_UM / pixel_um, output_type="ndarray").T
-    return np.delete(centres, np.where(peak[first] < peak[second], first, second), axis=0)
+    rivals, rank = nearest(centres, centres, 3), np.argsort(np.argsort(-peak, kind="stable"))
+    close = ((centres[rivals] - centres[:, None]) ** 2).sum(axis=2) <= (MIN_SPACING_UM / pixel_um) ** 2
+    return centres[~(close & (rank[rivals] < rank[:, None])).any(axis=1)]
 
 
-def _halfway(centres: Floats) -> Floats:
+def _halfway(centres: Floats, every: Floats) -> Floats:
     """How far each ray runs before it is nearer to another cell's centre."""
-    if len(centres) < 2:
-        return np.full((len(centres), RAYS), np.inf, np.float32)
-    _, nearest = KDTree(centres).query(centres, range(2, min(NEIGHBOURS + 1, len(centres)) + 1))
-    offsets = centres[nearest] - centres[:, None]
-    inverted = 2 * offsets / (offsets**2).sum(axis=2, keepdims=True)
-    closeness = inverted[..., :1] * _DIRECTIONS[:, 0] + inverted[..., 1:] * _DIRECTIONS[:, 1]
-    return np.asarray(1 / np.maximum(closeness.max(axis=1), 1e-6), np.float32)
+    offsets = every[nearest(every, centres, NEIGHBOURS + 1)[:, 1:].T] - centres
+    inverted = 2 * offsets / (offsets[..., :1] ** 2 + offsets[..., 1:] ** 2)
+    closeness = np.full((RAYS, len(centres)), 1e-6, np.float32)
+    for x, y in inverted.transpose(0, 2, 1).copy():
+        np.maximum(closeness, _DIRECTIONS[:, :1] * x + _DIRECTIONS[:, 1:] * y, out=closeness)
+    return np.reciprocal(closeness.T)
 
 
 def _walk(probability: NDArray[np.uint8], centres: Floats, start: Floats, farthest: float) -> Floats:
