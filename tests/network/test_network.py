@@ -129,7 +129,7 @@ def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does(muon)
 
     def trainer(seed):
         torch.manual_seed(seed)
-        return Trainer(Generator(SMALL), SMALL, Schedule(70, 5e-3, muon=muon))
+        return Trainer(Generator(SMALL), SMALL, Schedule(70, 2e-2 if muon else 5e-3, muon=muon))
 
     unbroken, history = trainer(0), []
     untrained = unbroken.discriminator.layers[-1].weight.clone()
