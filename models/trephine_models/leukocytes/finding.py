@@ -114,7 +114,7 @@ def centred_cell(image: Rgb, red_cell_px: float | None) -> Cell | None:
         return None
     labels, areas = pieces(stain > 0.6 * peak)
     weights = np.bincount(labels.ravel(), np.exp(-0.5 * (off_centre.ravel() / 0.15) ** 2)) * (areas > 0)
-    nucleus = (weights > 0.3 * weights.max())[labels]
+    nucleus = (weights > 0.3 * weights.max()).take(labels)
     width = 2 * np.sqrt(nucleus.sum() / np.pi) / factor
     x, y = columns[nucleus].mean() / factor, rows[nucleus].mean() / factor
     if red_cell_px is None or width > 2.5 * red_cell_px:

@@ -63,11 +63,12 @@ def depth(mask: Mask) -> Plane:
     return np.asarray(cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 5), np.float32)
 
 
-def pieces(mask: Mask) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def pieces(mask: Mask) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """The connected parts numbered from 1, and the area of each number. Number 0, the outside, has area 0."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
-    stats[0, cv2.CC_STAT_AREA] = 0
-    return np.asarray(labels, np.int32), np.asarray(stats[:, cv2.CC_STAT_AREA], np.int32)
+    # OpenCV's own statistics take three times as long as labelling and counting.
+    count, found = cv2.connectedComponents(mask.astype(np.uint8), connectivity=4)
+    labels = np.asarray(found, np.int32)
+    return labels, np.bincount(labels[mask], minlength=count)
 
 
 def contours(mask: Mask) -> list[NDArray[np.int32]]:

@@ -135,7 +135,7 @@ def _rough_nucleus(stain: Plane, real: Mask) -> tuple[Mask, Mask]:
     stained = real & (stain > floor + 0.65 * (peak - floor))
     labels, areas = pieces(stained)
     central = np.bincount(labels[_OFF_CENTRE < 0.9], minlength=len(areas)) * (areas > 0)
-    core = (central > 0.15 * central.max())[labels]
+    core = (central > 0.15 * central.max()).take(labels)
     return core, depth(~stained | core) < 3
 
 
@@ -171,6 +171,6 @@ def nucleus_of(density: Plane, body: Mask) -> Mask:
     channels = np.ascontiguousarray(smooth.transpose(2, 0, 1))
     log_odds = mrf.log_density(channels, [nucleus]) - mrf.log_density(channels, [body & ~nucleus, around & ~body])
     labels, areas = pieces(mrf.solve(log_odds, 5.0) & body)
-    nucleus = (areas > 0.06 * areas.max())[labels]
+    nucleus = (areas > 0.06 * areas.max()).take(labels)
     labels, areas = pieces(~nucleus)
-    return (areas < 0.02 * nucleus.sum())[labels] & body
+    return (areas < 0.02 * nucleus.sum()).take(labels) & body
