@@ -4,9 +4,12 @@ import shapely
 
 from leukocytes.smears import drawn_smear, mosaic
 from qupath.projects import centres, in_qupath, make_project, objects_in, of_class, snapshot, write_slide
-from trephine.leukocytes.api import classify_leukocytes, train_leukocytes
+from support import trephine
+from trephine.leukocytes.api import classify_leukocytes, evaluate_leukocytes, train_leukocytes
 from trephine.objects.feature import Feature
 from trephine.objects.geojson import read_features
+from trephine.tables import read_table
+from trephine.workspaces.project import open_project
 
 
 def cells_of(project):
@@ -59,3 +62,30 @@ def test_training_on_a_projects_points(qupath, tmp_path):
     slide = write_slide(tmp_path / "smear.tif", mosaic(["monocyte", "basophil"], 5), 0.1, marks)
     model = train_leukocytes(make_project(tmp_path / "project", slide), tmp_path / "lab.json").model
     assert (model.types, model.cells) == (("basophil", "monocyte"), (5, 5))
+
+
+def test_a_project_whose_images_have_moved(qupath, tmp_path):
+    marks = [
+        Feature(shapely.MultiPoint([(360 * n + 180, y) for n in range(5)]), classification=name)
+        for name, y in (("Monocyte", 180), ("Basophil", 540))
+    ]
+    old, new, out = tmp_path / "old", tmp_path / "new é", tmp_path / "out"
+    slide = write_slide(old / "smear.tif", mosaic(["monocyte", "basophil"], 5), 0.1, marks)
+    project = make_project(tmp_path / "project", slide)
+    cells = classify_leukocytes(project, out, write_back=False).cells
+    old.rename(new)
+    assert "--remap" in classify_leukocytes(project, out).failed["smear"]
+
+    remap = ["--remap", f"{old}={new}"]
+    trephine("leukocytes", "classify", project, "--out", out, *remap)
+    assert read_table(out / "images.csv")[["slide", "status"]].to_numpy().tolist() == [["smear", "ok"]]
+    assert read_table(out / "cells.csv")["label"].tolist() == cells["label"].tolist()
+    assert len(cells) >= 10
+    with open_project(project, write=False, remap={str(old): str(new)}) as (entry,), entry.current_objects() as file:
+        assert sum(one.object_type == "cell" for one in read_features(file)) == len(cells)
+
+    done = trephine("leukocytes", "train", project, "--out", tmp_path / "lab.json", *remap)
+    assert "5 basophil, 5 monocyte" in done.stdout
+    scores = evaluate_leukocytes(project, out / "check", model="shipped", remap={str(old): str(new)}).scores
+    assert scores["extended"].cells == 10
+    trephine("leukocytes", "classify", project, "--out", out, "--remap", "x", status=2)

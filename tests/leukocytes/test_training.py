@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from browser import opened
-from leukocytes.smears import TYPES, class_folders, mosaic, real_cells, save
+from leukocytes.smears import TYPES, class_folders, mosaic, read, real_cells, save
 from support import shared, trephine
 from trephine.errors import InputError
 from trephine.leukocytes.api import classify_leukocytes, evaluate_leukocytes, train_leukocytes
@@ -108,3 +108,33 @@ def test_too_little_to_train_on(tmp_path):
     with pytest.raises(InputError, match="sub-folder of images for each type"):
         train_leukocytes(tmp_path / "one/a", tmp_path / "lab.json")
     assert not (tmp_path / "lab.json").exists()
+
+
+def test_attributes_go_to_the_file_that_their_row_names(tmp_path):
+    for kind in "monocyte", "basophil":
+        for number, file in enumerate(real_cells(kind, 2)):
+            save(tmp_path / kind / f"{number}.png", read(file))
+    table = tmp_path / "labels.csv"
+    table.write_text("file,nucleus_shape\nD:\\cells\\monocyte\\0.png,round\nbasophil/1.png,lobed\n7.png,band\n")
+    labelled = evaluate_leukocytes(tmp_path, tmp_path / "out", model="shipped").labelled
+    assert [one.attributes.get("nucleus_shape") for one in labelled.examples] == [None, "lobed", "round", None]
+    assert labelled.notes == ["1 rows of labels.csv, such as '7.png', fit no image."]
+    for rows, cause in (
+        ("0.png,round", "fits basophil/0.png and monocyte/0.png"),
+        ("basophil/0.png,round\nbasophil/0.png,band", "conflicting rows"),
+    ):
+        table.write_text(f"file,nucleus_shape\n{rows}\n")
+        with pytest.raises(InputError, match=cause):
+            evaluate_leukocytes(tmp_path, tmp_path / "out", model="shipped")
+
+
+def test_images_that_are_not_used_are_noted(tmp_path):
+    root = class_folders(tmp_path / "lab", {"monocyte": ("monocyte", 2), "basophil": ("basophil", 1)})
+    twice = real_cells("monocyte", 1)[0]
+    for name in "basophil/again.jpg", "loose.jpg", "monocyte/patient 1/deep.jpg", "blast/only.bmp":
+        (root / name).parent.mkdir(exist_ok=True)
+        shutil.copy(twice, root / name)
+    labelled = evaluate_leukocytes(root, tmp_path / "out", model="shipped").labelled
+    assert [one.label for one in labelled.examples] == ["basophil", "monocyte"]
+    assert labelled.notes[0].startswith("3 images, such as loose.jpg, were not read.")
+    assert f"basophil in basophil/again.jpg and monocyte in monocyte/{twice.name}" in labelled.notes[1]

@@ -1,5 +1,6 @@
 """`trephine leukocytes`."""
 
+import os
 import sys
 from collections.abc import Collection, Iterable
 from enum import StrEnum
@@ -12,6 +13,9 @@ from trephine.cli.console import progress_display
 from trephine.cli.options import RemapOption, remapping
 
 app = typer.Typer(help="Type the white cells of blood smears.", no_args_is_help=True, rich_markup_mode=None)
+
+MOST_WORKERS = 4
+"""By default. Each holds its own copy of the libraries."""
 
 
 class NetworkName(StrEnum):
@@ -45,6 +49,10 @@ def classify(
     no_write_back: Annotated[bool, typer.Option("--no-write-back", help="Leave the QuPath project as it is.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace edited cells, after saving them.")] = False,
     remap: RemapOption = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help=f"Processes for --cropped. Default: one per core, up to {MOST_WORKERS}."),
+    ] = None,
 ) -> None:
     """Find and type white cells, and make a differential count."""
     from trephine.leukocytes.api import classify_leukocytes
@@ -61,6 +69,7 @@ def classify(
             write_back=not no_write_back,
             overwrite=overwrite,
             remap=remapping(remap),
+            workers=workers or min(_cores(), MOST_WORKERS),
             progress=progress,
         )
     for one in count.differential:
@@ -75,12 +84,13 @@ def train(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
     mpp: _Mpp = None,
     credit: Annotated[str, typer.Option(metavar="TEXT", help="Whose cells these are; reports show it.")] = "",
+    remap: RemapOption = None,
 ) -> None:
     """Fit the networks to your own labelled cells."""
     from trephine.leukocytes.api import train_leukocytes
 
     with progress_display() as progress:
-        done = train_leukocytes(inputs, out, mpp=mpp, credit=credit, progress=progress)
+        done = train_leukocytes(inputs, out, mpp=mpp, credit=credit, remap=remapping(remap), progress=progress)
     sizes = ", ".join(f"{size} {name}" for name, size in zip(done.model.types, done.model.cells, strict=True))
     print(f"Fitted to {sizes}.\nModel: {out}")
     _conclude(done.labelled.notes, done.labelled.errors)
@@ -92,12 +102,13 @@ def evaluate(
     out: _Folder,
     model: Annotated[str | None, typer.Option(metavar="FILE", help="Score this model, or `shipped`, instead.")] = None,
     mpp: _Mpp = None,
+    remap: RemapOption = None,
 ) -> None:
     """Cross-validate the three networks on labelled cells."""
     from trephine.leukocytes.api import evaluate_leukocytes
 
     with progress_display() as progress:
-        done = evaluate_leukocytes(inputs, out, model=model, mpp=mpp, progress=progress)
+        done = evaluate_leukocytes(inputs, out, model=model, mpp=mpp, remap=remapping(remap), progress=progress)
     for network, one in done.scores.items():
         print(
             f"{network}: balanced accuracy {one.balanced_accuracy:.3f} on {one.cells} cells; "
@@ -105,6 +116,10 @@ def evaluate(
         )
     print(f"Report: {done.report}")
     _conclude(done.labelled.notes, done.labelled.errors)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _conclude(notes: Iterable[str], errors: Collection[str]) -> None:

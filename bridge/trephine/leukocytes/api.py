@@ -9,11 +9,12 @@ import orjson
 from trephine.errors import UsageError
 from trephine.files import write_file
 from trephine.leukocytes.batch import count_all
-from trephine.leukocytes.folder import Count, open_folder
+from trephine.leukocytes.count import Count
+from trephine.leukocytes.folder import open_folder
 from trephine.leukocytes.image import Options
 from trephine.leukocytes.labelled import Labelled, gather
 from trephine.progress import Progress, silent
-from trephine.reports.leukocytes import write_count_report, write_evaluation_report
+from trephine.reports.leukocytes import write_evaluation_report
 from trephine.results.record import FORMAT_VERSION
 from trephine.workspaces.discovery import Inputs, open_inputs
 from trephine_models.leukocytes import storage
@@ -47,12 +48,14 @@ def classify_leukocytes(
     write_back: bool = True,
     overwrite: bool = False,
     remap: Mapping[str, str] = {},
+    workers: int = 1,
     progress: Progress = silent,
 ) -> Count:
     """Find and type the white cells of images, slides or QuPath projects, into the folder `out`.
 
     `cropped` takes one centred cell from each image. An image that fails is listed in the result, and the rest go on.
-    `overwrite` replaces cells in a project even if somebody has edited them, after saving them.
+    `overwrite` replaces cells in a project even if somebody has edited them, after saving them. Up to `workers`
+    processes share cropped files; a script that asks for several needs an `if __name__ == "__main__":` guard.
     """
     if network not in LEAST_POSTERIOR:
         raise UsageError(f"There is no network '{network}'. Choose one of {', '.join(LEAST_POSTERIOR)}.")
@@ -65,16 +68,17 @@ def classify_leukocytes(
         open_inputs(inputs, write=write_back, remap=remap) as entries,
         open_folder(Path(out), entries, options) as folder,
     ):
-        try:
-            count_all(folder, options, progress)
-        finally:  # An interrupted run keeps the images that it finished.
-            count = folder.save()
-            write_count_report(count, folder.gallery, options)
-    return count
+        return count_all(folder, options, workers, progress)
 
 
 def train_leukocytes(
-    inputs: Inputs, out: Path | str, *, mpp: float | None = None, credit: str = "", progress: Progress = silent
+    inputs: Inputs,
+    out: Path | str,
+    *,
+    mpp: float | None = None,
+    credit: str = "",
+    remap: Mapping[str, str] = {},
+    progress: Progress = silent,
 ) -> Training:
     """Fit all three networks and write them to the file `out`.
 
@@ -84,7 +88,7 @@ def train_leukocytes(
     _check(mpp)
     if Path(out).is_dir():
         raise UsageError(f"{out}: is a folder. Name the model file to write, such as {Path(out) / 'model.json'}.")
-    labelled = gather(inputs, mpp, progress, for_training=True)
+    labelled = gather(inputs, mpp, remap, progress, for_training=True)
     model = train(labelled.examples, credit)
     write_file(Path(out), storage.encode(model))
     return Training(model, labelled)
@@ -96,6 +100,7 @@ def evaluate_leukocytes(
     *,
     model: Path | str | None = None,
     mpp: float | None = None,
+    remap: Mapping[str, str] = {},
     progress: Progress = silent,
 ) -> Evaluation:
     """Cross-validate all three networks on labelled cells, and write `metrics.json` and a report into `out`.
@@ -104,7 +109,7 @@ def evaluate_leukocytes(
     """
     _check(mpp)
     loaded = storage.load(storage.SHIPPED if model == "shipped" else Path(model)) if model else None
-    labelled = gather(inputs, mpp, progress, for_training=loaded is None)
+    labelled = gather(inputs, mpp, remap, progress, for_training=loaded is None)
     scores = score_model(loaded, labelled.examples) if loaded else cross_validate(labelled.examples)
     method = f"model {storage.model_hash(loaded)} as it stands" if loaded else f"{FOLDS}-fold cross-validation"
     metrics = {
@@ -115,8 +120,8 @@ def evaluate_leukocytes(
         "errors": labelled.errors,
     }
     report = Path(out) / "evaluation.html"
-    write_file(Path(out) / "metrics.json", orjson.dumps(metrics, option=orjson.OPT_INDENT_2))
     write_evaluation_report(report, scores, method, labelled)
+    write_file(Path(out) / "metrics.json", orjson.dumps(metrics, option=orjson.OPT_INDENT_2))
     return Evaluation(scores, labelled, report)
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import shapely
 
 from trephine.errors import SlideError
+from trephine.leukocytes.cell_types import class_name
+from trephine.leukocytes.failures import printable
 from trephine.leukocytes.gallery import Gallery, Portrait
 from trephine.leukocytes.regions import WHOLE_IMAGE, smear_regions
 from trephine.leukocytes.scanning import Placed, cells_in, read_single, scale_of
@@ -23,8 +25,6 @@ from trephine_models.leukocytes.finding import centred_cell
 from trephine_models.leukocytes.model import UNCLASSIFIED, Call, Model
 
 CROPPED = "cropped"
-UNCLASSIFIED_CLASS = "Unclassified leukocyte"
-"""Plain `Unclassified` is what QuPath shows for an object without a class."""
 COLOURS = {
     "basophil": (120, 0, 200),
     "eosinophil": (240, 110, 0),
@@ -64,8 +64,8 @@ def count_image(entry: Entry, name: str, objects: Path, options: Options, progre
     """Type the image's white cells, and write them to the GeoJSON file `objects` as they are found."""
     with entry.open_slide() as slide:
         if options.cropped:
-            placed, scale = read_single(slide, options.mpp, centred_cell)
-            counted = Counted(CROPPED, scale.source, [])
+            placed, scale_source = read_single(slide, options.mpp, centred_cell)
+            counted = Counted(CROPPED, scale_source, [])
             write_features(objects, _typed([placed], entry, name, options, counted))
             return counted
         regions = smear_regions(slide, entry.annotations(), options.roi_class, options.model.types)
@@ -87,7 +87,7 @@ def _typed(
         cell = placed.cell if placed else None
         (call,) = options.model.classify(measure(cell)[None], options.network)
         x, y = placed.centre.tolist() if placed else (None, None)
-        image = entry.path.name.encode(errors="replace").decode()
+        image = printable(entry.path.name)
         row = dict(zip(CELL_COLUMNS, (image, name, number, x, y, call.label, call.reason), strict=True))
         into.rows.append(row | _grounds(call))
         into.gallery.offer(Portrait(name, number, call, cell))
@@ -110,7 +110,7 @@ def _feature(placed: Placed, number: int, call: Call) -> Feature:
     return Feature(
         placed.outline(placed.cell.body),
         "cell",
-        UNCLASSIFIED_CLASS if call.label == UNCLASSIFIED else call.label.capitalize(),
+        class_name(call.label),
         nucleus=placed.outline(placed.cell.nucleus),
         colour=COLOURS.get(call.label),
         measurements={MEASUREMENT_PREFIX + name: value for name, value in values.items()},

@@ -1,7 +1,7 @@
 """Cells of known type, from folders of classes or from QuPath annotations."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,23 +9,20 @@ from pathlib import Path
 
 import shapely
 
-from trephine.errors import InputError, TrephineError
-from trephine.leukocytes.image import UNCLASSIFIED_CLASS
-from trephine.leukocytes.regions import type_name
+from trephine.errors import InputError
+from trephine.leukocytes.cell_types import NOT_TYPES, type_name
+from trephine.leukocytes.class_folders import Picture, in_class_folders
+from trephine.leukocytes.failures import cause, printable
 from trephine.leukocytes.scanning import FINEST_RED_CELL_PX, cells_in, read_single, scale_of
 from trephine.objects import classes
 from trephine.objects.geometry import valid_for_qupath
 from trephine.progress import Progress
-from trephine.tables import is_missing, read_table
 from trephine.workspaces.discovery import Inputs, as_paths, open_inputs
 from trephine.workspaces.entry import Entry
-from trephine.workspaces.files import Folder
 from trephine_models.leukocytes.examples import Example
 from trephine_models.leukocytes.finding import only_cell
-from trephine_models.leukocytes.graphs import ATTRIBUTES
-from trephine_models.leukocytes.model import FEWEST_CELLS, UNCLASSIFIED
+from trephine_models.leukocytes.model import FEWEST_CELLS
 
-NOT_TYPES = ("", UNCLASSIFIED, type_name(UNCLASSIFIED_CLASS))
 ADVICE = (
     "Give a folder with a sub-folder of images for each type, or slides whose annotations have the types as classes."
 )
@@ -39,29 +36,33 @@ class Labelled:
     """Why each input that failed did."""
 
 
-def gather(inputs: Inputs, mpp: float | None, progress: Progress, *, for_training: bool) -> Labelled:
+def gather(
+    inputs: Inputs, mpp: float | None, remap: Mapping[str, str], progress: Progress, *, for_training: bool
+) -> Labelled:
     """Every labelled cell once. `for_training` leaves out the types that have too few."""
     labelled = Labelled()
+    measured: list[tuple[Path, Example]] = []
     with ExitStack() as stack:
         sources: list[tuple[Entry, Callable[[], list[Example]]]] = []
         for path in as_paths(inputs):
-            if pictures := list(_in_class_folders(path)):
-                sources += [(entry, partial(_of_picture, entry, label, said, mpp)) for entry, label, said in pictures]
+            pictures, notes = in_class_folders(path)
+            labelled.notes += notes
+            if pictures:
+                sources += [(picture.entry, partial(_of_picture, picture, mpp)) for picture in pictures]
             else:
-                entries = stack.enter_context(open_inputs(path, write=False))
+                entries = stack.enter_context(open_inputs(path, write=False, remap=remap))
                 sources += [(entry, partial(_of_annotations, entry, mpp)) for entry in entries]
         for number, (entry, read) in enumerate(sources):
             progress("Measuring labelled cells", number, len(sources))
             try:
                 examples = read()
-            except TrephineError as error:
-                labelled.errors.append(str(error).encode(errors="replace").decode())
+            except Exception as error:
+                labelled.errors.append(cause(error, entry.path))
                 continue
-            labelled.examples += examples
+            measured += [(entry.path, one) for one in examples]
             if lost := sum(not one.found for one in examples):
-                name = entry.path.name.encode(errors="replace").decode()
-                labelled.notes.append(f"{name}: no single white cell was found for {lost} of its labels.")
-    _drop_repeats(labelled)
+                labelled.notes.append(f"{_short(entry.path)}: no single white cell was found for {lost} of its labels.")
+    _add_once(labelled, measured)
     if for_training:
         _drop_rare(labelled)
     if not labelled.examples:
@@ -70,36 +71,15 @@ def gather(inputs: Inputs, mpp: float | None, progress: Progress, *, for_trainin
     return labelled
 
 
-def _in_class_folders(root: Path) -> Iterator[tuple[Entry, str, Mapping[str, str]]]:
-    if not root.is_dir() or any(root.glob("*.qpproj")):
-        return
-    folders = {path: Folder(path) for path in sorted(root.glob("[!.]*")) if type_name(path.name) not in NOT_TYPES}
-    said = _attributes(root / "labels.csv") if any(folder.slides for folder in folders.values()) else {}
-    for path, folder in folders.items():
-        for file in folder.slides:
-            yield (
-                folder.entry(file),
-                type_name(path.name),
-                said.get(f"{path.name}/{file.name}", said.get(file.name, {})),
-            )
+def _short(path: Path) -> str:
+    """With its folder, since each type's may hold a `1.png`."""
+    return printable(f"{path.parent.name}/{path.name}")
 
 
-def _attributes(path: Path) -> dict[str, dict[str, str]]:
-    """What the optional table says of each file."""
-    if not path.exists():
-        return {}
-    columns = [column for of_node in ATTRIBUTES.values() for column in of_node]
-    rows = read_table(path, required=["file"], known=columns, text=True).to_dict("records")
-    return {
-        row["file"].replace("\\", "/"): {name: row[name] for name in columns if not is_missing(row.get(name, ""))}
-        for row in rows
-    }
-
-
-def _of_picture(entry: Entry, label: str, attributes: Mapping[str, str], mpp: float | None) -> list[Example]:
-    with entry.open_slide() as slide:
+def _of_picture(picture: Picture, mpp: float | None) -> list[Example]:
+    with picture.entry.open_slide() as slide:
         placed, _ = read_single(slide, mpp, only_cell)
-    return [Example.of(placed.cell if placed else None, label, attributes)]
+    return [Example.of(placed.cell if placed else None, picture.label, picture.attributes)]
 
 
 def _of_annotations(entry: Entry, mpp: float | None) -> list[Example]:
@@ -131,12 +111,21 @@ def _of_annotations(entry: Entry, mpp: float | None) -> list[Example]:
     return examples + [Example.of(None, label, {}) for number, (label, _) in enumerate(marks) if number not in used]
 
 
-def _drop_repeats(labelled: Labelled) -> None:
+def _add_once(labelled: Labelled, measured: list[tuple[Path, Example]]) -> None:
     """A copy of a cell in another fold would flatter the cross-validation."""
-    once = {(one.label, one.values.tobytes() if one.found else n): one for n, one in enumerate(labelled.examples)}
-    if repeats := len(labelled.examples) - len(once):
+    cells: dict[bytes | int, list[tuple[Path, Example]]] = {}
+    for number, (path, one) in enumerate(measured):
+        cells.setdefault(one.values.tobytes() if one.found else number, []).append((path, one))
+    repeats = 0
+    for copies in cells.values():
+        if len({one.label for _, one in copies}) > 1:
+            labels = " and ".join(f"{one.label} in {_short(path)}" for path, one in copies)
+            labelled.notes.append(f"One cell is labelled {labels}, and was left out.")
+        else:
+            labelled.examples.append(max((one for _, one in copies), key=lambda one: len(one.attributes)))
+            repeats += len(copies) - 1
+    if repeats:
         labelled.notes.append(f"{repeats} cells are copies of others, and were used once.")
-    labelled.examples = list(once.values())
 
 
 def _drop_rare(labelled: Labelled) -> None:

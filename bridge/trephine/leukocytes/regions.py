@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import shapely
 
+from trephine.leukocytes.cell_types import type_name
 from trephine.objects import classes
 from trephine.objects.feature import Feature
 from trephine.regions.overview import Overview
@@ -13,11 +14,6 @@ from trephine.slides.slide import Slide
 WHOLE_IMAGE = "whole image"
 NOMINAL_PIXEL_UM = 0.25
 """It sets only how finely unscanned parts are outlined."""
-
-
-def type_name(name: str | None) -> str:
-    """A cell type as models and tables spell it."""
-    return " ".join((name or "").encode(errors="replace").decode().split()).casefold()
 
 
 def smear_regions(

@@ -65,15 +65,15 @@ class Placed:
 
 def read_single(
     slide: Slide, mpp: float | None, pick: Callable[[Rgb, float | None], Cell | None]
-) -> tuple[Placed | None, Scale]:
-    """The one cell that `pick` finds in the whole image."""
+) -> tuple[Placed | None, str]:
+    """The one cell that `pick` finds in the whole image, and the source of its scale as in `Scale`."""
     stated, size = _stated(slide, mpp), np.array(slide.size_px, float)
     shape = np.ones(2) if stated is None else stated / stated.min()
     pixels, step = _read(slide, np.zeros(2), size, shape * max(1, (size / shape).max() / LARGEST_CROP_PX))
     width = red_cell_width(pixels) if stated is None else float(np.mean(stated / step))
     cell = pick(pixels, width)
     source = "pixel size" if stated is not None else "red cells" if cell and cell.red_cell_px else "nuclei"
-    return Placed(cell, np.zeros(2), step) if cell else None, Scale(None if width is None else width * step, source)
+    return Placed(cell, np.zeros(2), step) if cell else None, source
 
 
 def scale_of(slide: Slide, region: Geometry, mpp: float | None) -> Scale:

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from trephine.leukocytes.folder import Count
+from trephine.leukocytes.count import Count
 from trephine.leukocytes.gallery import Gallery
 from trephine.leukocytes.image import FEATURES_CITED, Options
 from trephine.leukocytes.labelled import Labelled
@@ -20,11 +20,11 @@ FEWEST_FOR_A_ROW = 10
 """A single field's one or two cells are no count of their own."""
 
 
-def write_count_report(count: Count, gallery: Gallery, options: Options) -> None:
+def write_count_report(path: Path, count: Count, gallery: Gallery, options: Options) -> None:
     images = count.images
     troubled = images[(images["error"] != "") | (images["warnings"] != "")]
     write_page(
-        count.report,
+        path,
         "leukocytes.html",
         count=count,
         groups={label: gallery.by_label.get(label, []) for label in (UNCLASSIFIED, *options.model.types)},
