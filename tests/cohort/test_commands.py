@@ -91,7 +91,7 @@ def test_predicting(tmp_path, model):
     table["cellularity"] = [0.375, 0.625, 0.625, 5, None]
     table["mk_nucleus_area_mean_um2"] = [20, 20, 20, 20, None]
     labels = labels.assign(diagnosis="MPN-NOS", Histology=["pre-PMF/ET", "ET-like", "PV", "", ""])
-    labels["Follow-up"] = ["unchanged", "PV", "PMF", "NA", ""]
+    labels["Follow-up"] = ["unchanged", "PV", "PMF", "NA", "None"]
     table, labels = saved(tmp_path, table, labels)
     done = trephine("cohort", "predict", table, "--model", model, "--labels", labels, "--out", tmp_path)
     rows = read_table(tmp_path / "predictions.csv")
@@ -133,6 +133,16 @@ def test_a_clinical_feature_goes_from_fit_to_predict(tmp_path):
     assert [one.top_class for one in calls.predictions] == list(labels["diagnosis"])
     with pytest.raises(InputError, match="no column 'hb'"):
         predict_cohort(table, tmp_path / "m.json", tmp_path)
+
+
+def test_a_new_patient_with_a_training_patients_coarse_values_still_counts(tmp_path):
+    table, labels = tables({"ET": 8, "PV": 8})
+    table = table[["slide"]].assign(grade=[1, 2] * 4 + [4, 5] * 4)
+    fit_cohort(*saved(tmp_path, table, labels), tmp_path / "m.json", protocol="mpn")
+    table, labels = saved(tmp_path, *(rows.assign(slide="new " + rows["slide"]) for rows in (table, labels)))
+    result = predict_cohort(table, tmp_path / "m.json", tmp_path, labels=labels)
+    assert result.calls.concordance["histology"].agree == 16
+    assert "too coarse to tell" in result.notes[-1]
 
 
 def test_a_model_of_noise_says_so(tmp_path):

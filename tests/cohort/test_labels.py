@@ -94,6 +94,56 @@ def test_a_file_name_that_two_slides_share_is_no_label(study, tmp_path):
         study(table, labels.replace("HE", "HE.svs")[:29])
 
 
+def test_a_file_named_like_the_second_of_two_namesakes_is_no_label(study, tmp_path):
+    names = Names()
+    for stem, folder in ("HE", "a"), ("HE", "b"), ("HE-2", "c"):
+        names.claim(Known("", stem, f"{folder}/{stem}.svs", "", folder), finished=[], in_run=[])
+    (tmp_path / "names.json").write_bytes(encode(names))
+    table, labels = tables()
+    table.loc[[0, 1, 29], "slide"] = labels.loc[[0, 1, 29], "slide"] = [known.name for known in names.slides]
+    assert len(study(table, labels).cohort.patients) == 30
+    with pytest.raises(InputError, match=r"'HE-2' could mean HE-2-2 \(c/HE-2.svs\) and HE-2 \(b/HE.svs\)"):
+        study(table, labels.drop(1).replace("HE-2-2", "HE-2"))
+
+
+def test_a_slide_with_a_row_of_its_own_takes_none_that_differs_in_zeros(study):
+    table, labels = tables(prefix="")
+    labels.loc[30] = "7", "ET"
+    found = study(table, labels.assign(Hb=[None] * 15 + [12] * 15 + [19]), clinical=["Hb"])
+    assert np.isnan(found.cohort.values[7, -1])
+    assert note(found, "In labels.csv but not") == "In labels.csv but not in the table: 7."
+
+
+def test_signs_and_ranges_tell_diagnoses_apart(study):
+    table, labels = tables()
+    labels["diagnosis"] = np.repeat(["-1", "1", "1-2", "12", "MF-1", "mf 1"], 5)
+    assert study(table, labels).cohort.counts.tolist() == [5, 5, 5, 5, 10]
+
+
+def test_none_is_a_diagnosis_but_no_patient(study):
+    table, labels = tables()
+    found = study(table, labels.replace("ET", "None").assign(patient=["None"] * 3 + [f"P{n}" for n in range(27)]))
+    assert dict(zip(found.cohort.classes, found.cohort.counts, strict=True)) == {"None": 10, "pre-PMF": 10, "PV": 10}
+    assert note(found, "These slides name no patient").endswith("S000, S001, S002.")
+
+
+@pytest.mark.parametrize("named", [0, 1])
+def test_gaps_in_the_labels_patients_do_not_split_those_of_the_table(study, named):
+    table, labels = tables()
+    table["patient"] = [f"T{index // 2}" for index in range(30)]
+    labels["patient"] = ["Lab 1"] * named + [""] * (30 - named)
+    found = study(table, labels)
+    assert found.cohort.counts.tolist() == [5, 5, 5]
+    assert found.patients.slides(["Lab 1" if named else "T0"]) == ["S000", "S001"]
+
+
+def test_copies_of_a_slide_under_two_patients_are_noted(study):
+    table, labels = tables()
+    table.loc[1, list(COLUMNS)] = table.loc[0, list(COLUMNS)]
+    table.loc[2:3, list(COLUMNS)] = 0
+    assert note(study(table, labels), "These patients have the same").endswith(": S000 = S001.")
+
+
 def changed(frame, row, **cells):
     frame = frame.astype(dict.fromkeys(cells, object))
     frame.loc[row, list(cells)] = list(cells.values())
@@ -147,6 +197,7 @@ def test_clinical_values_are_features_only_when_named(study):
 def test_in_a_foreign_table_numbers_are_features_but_bookkeeping_is_not(study, features):
     table, labels = tables()
     names = ["size", "cellularity", "mpp", "roi_area_mm2", "seconds", "read_s", "Case ID", "pixel_size_um", "target"]
+    names += ["PatientID", "Case No.", "sample", "#", "diagnosis_code", "followup"]
     foreign = pd.DataFrame(np.random.default_rng(0).random((30, len(names))), columns=names)
     found = study(foreign.assign(slide=table["slide"], stain="HE"), labels, features)
     assert found.cohort.features == ("size", "cellularity")

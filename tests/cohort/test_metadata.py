@@ -32,3 +32,7 @@ def test_each_entry_gets_its_own_call_though_two_share_a_name(qupath, tmp_path):
 
     reopened = project_file.load(project_file.locate(project)).getImageList()
     assert [str(entry.getMetadata().get("Trephine: call")) for entry in reopened] == ["PV", "ET"]
+
+    tifffile.imwrite(files[0], picture(downsample=3))
+    with pytest.raises(QuPathError, match=r"no entry.*: HE-2, elsewhere\.$"):
+        predict_cohort(out, model, out, project=project)

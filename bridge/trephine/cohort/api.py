@@ -27,8 +27,9 @@ from trephine.reports import cohort as reports
 from trephine.tables import write_table
 from trephine_models.cohort.agreement import Agreement, agreement
 from trephine_models.cohort.evaluation import evaluate
+from trephine_models.cohort.identity import digests
 from trephine_models.cohort.metrics import performance
-from trephine_models.cohort.model import digests, fit_model
+from trephine_models.cohort.model import fit_model
 from trephine_models.cohort.protocols import CLOSE_SCORES, PERMUTATIONS, SVM
 from trephine_models.cohort.validation import cross_validate
 from trephine_models.errors import ModelError
@@ -167,10 +168,8 @@ def predict_cohort(
         raise InputError(f"{slides.path}: the analysis of every slide failed.")
     measured = [name for name in saved.classifier.feature_names if name not in saved.clinical]
     slides.require(measured, saved.provenance, patients.slides(patients.names), Path(model))
-    values = patients.values(patients.names, measured, saved.clinical)[saved.classifier.feature_names]
-    seen = set(saved.training_digests)
-    trained_on = {name for name, digest in zip(values.index, digests(values), strict=True) if digest in seen}
-    calls = make_calls(saved.classifier, patients, values, margin, trained_on)
+    values = patients.values(patients.names, measured, saved.clinical)
+    calls = make_calls(saved.classifier, patients, values, margin, saved.training_digests)
     notes = _if_unproven(saved) + patients.notes + calls.notes
     reports.write_predictions(out / "predictions.html", calls, saved, margin, notes, note)
     write_table(out / "predictions.csv", calls.table())

@@ -1,12 +1,15 @@
 """A model's calls for patients, beside what the pathologist and the follow-up said."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from trephine.cohort.notes import naming
 from trephine.cohort.patients import Patients
 from trephine_models.cohort.diagnoses import Concordance, agrees, alternatives, concordance, diagnosis_key
+from trephine_models.cohort.identity import digests, distinctive
 from trephine_models.cohort.model import CohortModel, Prediction, predict
 
 
@@ -36,10 +39,12 @@ class Calls:
 
 
 def make_calls(
-    model: CohortModel, patients: Patients, values: pd.DataFrame, margin: float, trained_on: set[str] | None = None
+    model: CohortModel, patients: Patients, values: pd.DataFrame, margin: float, training_digests: Collection[str] = ()
 ) -> Calls:
-    """Predict the rows of `values`. Patients in `trained_on` count for no concordance, which they would flatter."""
-    trained_on = trained_on or set()
+    """Predict the rows of `values`. Training patients count for no concordance, which they would flatter."""
+    used = values[model.feature_names]
+    alike = np.isin(digests(used), list(training_digests))
+    trained_on, perhaps = (set(used.index[alike & which]) for which in (distinctive(used), ~distinctive(used)))
     predictions = predict(model, values, margin)
     histology = patients.diagnoses("histology").combine_first(patients.diagnoses())
     references = {
@@ -61,5 +66,9 @@ def make_calls(
             for name, texts in references.items()
         },
         naming("The model was fitted on these patients, so their calls are no test of it", sorted(trained_on))
+        + naming(
+            "Counted as new, though they have a training patient's values: the model's features are too coarse to tell",
+            sorted(perhaps),
+        )
         + naming("Not classes of the model, so no call can agree with them", unknown),
     )

@@ -53,12 +53,14 @@ class Labels:
             for key, index in zip(_KEYS, indexes, strict=True):
                 index[key(slide)].append(slide)
         matched, unmatched, padded = {}, [], []
+        spelt_out = {name_key(_stem(name)) for name in rows["slide"]}
         for row, name in enumerate(rows["slide"]):
             fits = [index.get(key(name), []) if name else [] for key, index in zip(_KEYS, indexes, strict=True)]
             found = next((some for some in fits if some), [])
             if len(found) > 1:
                 raise InputError(f"{path}: {name!r} fits the slides {' and '.join(found)}. Give each its exact name.")
-            if not found:
+            # Labels that have both `7` and `007` mean two slides.
+            if not found or (not any(fits[:-1]) and name_key(_stem(found[0])) in spelt_out):
                 unmatched.append(name or f"(row {row + 1} under the header, with no name)")
                 continue
             matched[row] = found[0]

@@ -6,7 +6,7 @@ from trephine.cohort.calls import Calls
 from trephine.cohort.notes import naming
 from trephine.cohort.slide_table import SlideTable
 from trephine.errors import QuPathError
-from trephine.results.names import Known
+from trephine.results.names import Known, fingerprint_of
 from trephine.workspaces.project import ProjectEntry, open_project
 
 
@@ -31,4 +31,6 @@ def _entries_of(slide: str, origin: Known | None, entries: list[ProjectEntry]) -
     if origin is None:
         return [entry for entry in entries if entry.name == slide]
     analysed = [entry for entry in entries if entry.key == origin.key]
-    return analysed or [entry for entry in entries if entry.path.resolve() == Path(origin.path).resolve()]
+    found = analysed or [entry for entry in entries if entry.path.resolve() == Path(origin.path).resolve()]
+    # Another slide may have taken the file's place since.
+    return [entry for entry in found if fingerprint_of(entry.path) in ("", origin.fingerprint)]

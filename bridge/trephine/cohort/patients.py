@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import pandas as pd
 
 from trephine.cohort.labels import Labels, name_key, one_each
 from trephine.cohort.notes import naming
-from trephine.cohort.slide_table import SlideTable, numbers_of
+from trephine.cohort.numbers import numbers_of
+from trephine.cohort.slide_table import SlideTable
 from trephine.errors import InputError
 from trephine.tables import column_key, is_missing
 from trephine_models.cohort.cohort import combine_slides
 from trephine_models.cohort.diagnoses import diagnosis_key
 from trephine_models.morphometry.columns import BOOKKEEPING
 
-_PATIENT_COLUMNS = ("patient", "patient_id", "patientid", "patient_no", "patient_number")
+_PATIENT_COLUMNS = ("patient", "patient_id", "patientid", "patient_no", "patient_no.", "patient_number", "patient_#")
 _SPELLINGS = {"patient": _PATIENT_COLUMNS, "follow_up": ("follow_up", "followup")}
 
 
@@ -35,11 +37,12 @@ class Patients:
     def join(cls, table: SlideTable, labels: Labels | None) -> "Patients":
         slides = table.rows.index.to_series()
         notes = table.analysis_notes() + (labels.notes if labels else [])
-        found = _column(table, labels, "patient")
-        if found is None:
+        columns = _columns(table, labels, "patient")
+        if not columns:
             notes.append("There is no patient column, so slides were taken as independent.")
             return cls(table, labels, slides, True, notes)
-        stated = one_each(_one_spelling(_text(found[0]), name_key), found[1], "slide")
+        named = (one_each(_one_spelling(_text(column), name_key), path, "slide") for column, path in columns)
+        stated = _one_spelling(reduce(_with_gaps_filled, named), name_key)
         alone = slides.drop(stated.index)
         labelled = alone.index.intersection(labels.rows.index) if labels else alone.index
         notes += naming("These slides name no patient, and were taken as independent", labelled)
@@ -56,10 +59,12 @@ class Patients:
 
     def diagnoses(self, name: str = "diagnosis") -> pd.Series:
         """A column of diagnoses by patient, each in its commonest spelling, without the patients who have none."""
-        found = _column(self.table, self.labels, name)
-        if found is None:
+        found = _columns(self.table, self.labels, name)
+        if not found:
             return pd.Series(dtype=str)
-        stated = self._by_patient(_one_spelling(_text(found[0]), diagnosis_key), found[1])
+        column, path = found[0]
+        # `None` is how a lab writes that it found no disease, which is a diagnosis.
+        stated = self._by_patient(_one_spelling(_text(column, keep="none"), diagnosis_key), path)
         return stated[stated.index.isin(self.names)].sort_index()
 
     def values(self, patients: Sequence[str], measured: Sequence[str], clinical: Sequence[str]) -> pd.DataFrame:
@@ -70,11 +75,12 @@ class Patients:
         for name in clinical:
             if column_key(name) in (*BOOKKEEPING, *_PATIENT_COLUMNS, "diagnosis"):
                 raise InputError(f"{self.table.path}: {name} describes the run or the answer, and cannot be a feature.")
-            found = _column(self.table, self.labels, name)
-            if found is None:
+            found = _columns(self.table, self.labels, name)
+            if not found:
                 files = " or ".join(str(source.path) for source in (self.labels, self.table) if source)
                 raise InputError(f"There is no column {name!r} in {files}.")
-            values = values.assign(**{name: self._by_patient(numbers_of(*found), found[1]).reindex(values.index)})
+            column, path = found[0]
+            values = values.assign(**{name: self._by_patient(numbers_of(column, path), path).reindex(values.index)})
         return values.loc[list(patients)]
 
     def _by_patient(self, values: pd.Series, path: Path) -> pd.Series:
@@ -82,19 +88,29 @@ class Patients:
         return one_each(by_slide.set_axis(self.of_slide[by_slide.index].to_numpy()), path, "patient")
 
 
-def _column(table: SlideTable, labels: Labels | None, name: str) -> tuple[pd.Series, Path] | None:
-    """A column by slide, from the labels or else the table, and the file that it is from."""
-    for source in labels, table:
-        for column in source.rows if source else ():
-            if source and column_key(column) in _SPELLINGS.get(name, (column_key(name),)):
-                return source.rows[column].rename(name), source.path
-    return None
+def _columns(table: SlideTable, labels: Labels | None, name: str) -> list[tuple[pd.Series, Path]]:
+    """The columns of that name, by slide, with the files that they are from. The labels' come first."""
+    spellings = _SPELLINGS.get(name, (column_key(name),))
+    sources: list[Labels | SlideTable] = [labels, table] if labels else [table]
+    return [
+        (source.rows[column].rename(name), source.path)
+        for source in sources
+        for column in source.rows
+        if column_key(column) in spellings
+    ]
 
 
-def _text(column: pd.Series) -> pd.Series:
+def _with_gaps_filled(patients: pd.Series, others: pd.Series) -> pd.Series:
+    """The two may call a patient differently, so a slide that only `others` names follows its fellow slides there."""
+    both = others.index.intersection(patients.index)
+    translation = dict(zip(others[both], patients[both], strict=True))
+    return pd.concat([patients, others.drop(both).map(lambda name: translation.get(name, name))])
+
+
+def _text(column: pd.Series, keep: str | None = None) -> pd.Series:
+    """The cells that are not missing, or that say `keep`."""
     cells = column.dropna().astype(str)
-    # `None` is how a lab writes that it found no disease, which is a diagnosis.
-    return cells[[not is_missing(cell) or cell.casefold() == "none" for cell in cells]]
+    return cells.loc[[not is_missing(cell) or cell.casefold() == keep for cell in cells]]
 
 
 def _one_spelling(cells: pd.Series, key: Callable[[str], str]) -> pd.Series:

@@ -1,8 +1,7 @@
 """A table of features with a row per slide: `slides.csv`, or any other with a `slide` column."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,23 +9,14 @@ import numpy as np
 import pandas as pd
 
 from trephine.cohort.notes import naming
+from trephine.cohort.numbers import numbers_of
 from trephine.errors import InputError
 from trephine.results.names import Known, Names
 from trephine.results.record import decode
-from trephine.tables import as_number, column_key, is_missing, read_table
-from trephine_models.cohort.protocols import PROTOCOLS, Protocol
+from trephine.tables import read_table
 from trephine_models.morphometry.columns import BOOKKEEPING, COLUMNS
 
 PROVENANCE = ("method", "model_hash", "settings_hash")
-
-_NEVER_A_FEATURE = re.compile(
-    r"(.*_)?(id|index|seconds|elapsed|timing|duration|runtime|mpp|pixel_size|roi_area)(_.*)?|time_.*|.*_(s|ms|time)"
-    r"|patient|diagnosis|histology|follow_up|label|class|target|fold|unnamed:.*"
-)
-_WORDS = {
-    **dict.fromkeys(("yes", "y", "true", "+", "pos", "positive", "present", "mutated", "m", "male"), 1.0),
-    **dict.fromkeys(("no", "n", "false", "neg", "negative", "absent", "wt", "wild type", "f", "female"), 0.0),
-}
 
 
 @dataclass(frozen=True)
@@ -55,10 +45,14 @@ class SlideTable:
 
     @property
     def namesakes(self) -> list[list[str]]:
-        """Groups of slides whose files have the same stem, such as `HE` and `HE-2`."""
+        """Groups of slides that one file name could mean: two files called `HE`, or `HE-2` and the second of those."""
         groups = defaultdict(list)
-        for slide in self.rows.index.intersection(list(self.origins)):
+        slides = self.rows.index.intersection(list(self.origins))
+        for slide in slides:
             groups[self.origins[slide].stem.casefold()].append(slide)
+        for slide in slides:
+            if slide.casefold() in groups and slide not in groups[slide.casefold()]:
+                groups[slide.casefold()].append(slide)
         return [group for group in groups.values() if len(group) > 1]
 
     @property
@@ -118,49 +112,6 @@ class SlideTable:
     def numbers(self, name: str) -> pd.Series:
         return numbers_of(self.rows[name], self.path)
 
-    def features(self, protocol: Protocol, choice: str, clinical: Collection[str]) -> tuple[list[str], list[str]]:
-        """The measured columns to use, and notes on that choice. `clinical` holds keys of columns to pass over."""
-        columns = [name for name in self.rows if name not in BOOKKEEPING and column_key(name) not in clinical]
-        missing = [name for name in protocol.features if name not in self.rows]
-        if choice == "paper" and len(missing) < len(protocol.features) / 2:
-            present = [name for name in protocol.features if name in columns]
-            return present, naming("The table lacks these features of the paper", missing)
-        notes = [] if choice == "all" else ["The table lacks the paper's features, so its numeric columns are used."]
-        numeric = [name for name in columns if _is_feature(self.rows[name])]
-        ours = all(name in self.rows for one in PROTOCOLS.values() for name in one.features)
-        chosen = [
-            name for name in numeric if name in COLUMNS or not (ours or _NEVER_A_FEATURE.fullmatch(column_key(name)))
-        ]
-        unused = [name for name in columns if name not in (*chosen, *COLUMNS, "patient", "diagnosis")]
-        return chosen, notes + naming("Not features unless named with --clinical", unused)
-
 
 def _some(slides: list[str]) -> str:
     return ", ".join(slides[:3]) + (f" and {len(slides) - 3} more" if len(slides) > 3 else "")
-
-
-def _is_feature(column: pd.Series) -> bool:
-    """A feature with a typing error in it is still a feature, so that the error is reported."""
-    if pd.api.types.is_numeric_dtype(column):
-        return bool(column.notna().any())
-    if column.name in COLUMNS:
-        return True
-    stated = [cell for cell in column if not is_missing(cell)]
-    return sum(as_number(cell) is not None for cell in stated) > len(stated) / 2 and not any(
-        re.fullmatch(r"0\d+", cell) for cell in stated
-    )
-
-
-def numbers_of(column: pd.Series, path: Path) -> pd.Series:
-    """A column, indexed by slide, as finite numbers or NaN. Words like yes and no, or M and F, are 1 and 0."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float).replace([np.inf, -np.inf], np.nan)
-    values = [_WORDS.get(cell.casefold(), np.nan if is_missing(cell) else as_number(cell)) for cell in column]
-    if "-" in set(column) and "+" in set(column):  # Beside plus signs, a dash is a result and not a gap.
-        values = [0.0 if cell == "-" else value for cell, value in zip(column, values, strict=True)]
-    for slide, cell, value in zip(column.index, column, values, strict=True):
-        if value is None:
-            raise InputError(
-                f"{path}: {column.name} of slide {slide} is {cell!r}. It must be a number, yes or no, or empty."
-            )
-    return pd.Series(values, column.index, float, column.name).replace([np.inf, -np.inf], np.nan)

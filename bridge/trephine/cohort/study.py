@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from trephine.cohort.features import choose_features
 from trephine.cohort.labels import Labels
 from trephine.cohort.notes import naming
 from trephine.cohort.patients import Patients
@@ -14,6 +16,7 @@ from trephine.errors import InputError, UsageError
 from trephine.tables import column_key
 from trephine_models.cohort.cohort import Cohort
 from trephine_models.cohort.diagnoses import is_unclassifiable
+from trephine_models.cohort.identity import digests, distinctive
 from trephine_models.cohort.protocols import PROTOCOLS, Protocol
 from trephine_models.cohort.selection import usable
 from trephine_models.cohort.validation import check_cohort
@@ -43,7 +46,7 @@ def read_study(table: Path, labels: Path, protocol_name: str, features: str, cli
     diagnoses = patients.diagnoses()
     used = patients.slides(diagnoses.index)
     provenance = slide_table.provenance(used)
-    measured, feature_notes = slide_table.features(protocol, features, named)
+    measured, feature_notes = choose_features(slide_table.rows, protocol, features, named)
     if not measured and not clinical:
         raise InputError(f"{slide_table.path}: has no numeric column that could be a feature.")
     values = patients.values(diagnoses.index, measured, list(named.values()))
@@ -52,6 +55,7 @@ def read_study(table: Path, labels: Path, protocol_name: str, features: str, cli
     notes += naming("Left out because they have no diagnosis", unlabelled)
     notes += naming("Left out because none of the features was measured", values.index[values.isna().all(axis=1)])
     values = values.dropna(how="all")
+    notes += _copies(values[measured])
     held_back = diagnoses[values.index].map(is_unclassifiable).astype(bool)
     try:
         cohort = Cohort.of(values[~held_back], list(diagnoses[values.index][~held_back]))
@@ -65,3 +69,13 @@ def read_study(table: Path, labels: Path, protocol_name: str, features: str, cli
             "Some slides were reviewed and some were not. If that follows the diagnosis, it biases the result."
         )
     return Study(protocol, cohort, values[held_back], patients, list(named.values()), provenance, notes)
+
+
+def _copies(measured: pd.DataFrame) -> list[str]:
+    telling = measured[distinctive(measured)]
+    alike = telling.index.groupby(np.array(digests(telling))).values()
+    return naming(
+        "These patients have the same measurements. If they are copies of one slide, they flatter the result; "
+        "give them one `patient`, or keep one",
+        sorted(" = ".join(names) for names in alike if len(names) > 1),
+    )

@@ -10,9 +10,9 @@ from trephine_models.cohort.model import INDETERMINATE, Prediction
 
 
 def diagnosis_key(text: str) -> str:
-    """The same for `pre-PMF`, `Pre PMF` and `prePMF`. A final sign counts, as in `Ph-` and `Ph+`."""
+    """The same for `pre-PMF`, `Pre PMF` and `prePMF`. `Ph-` and `Ph+` differ, as do `-1` and `1`, or `1-2` and `12`."""
     plain = re.sub(r"[‐-―−]", "-", unicodedata.normalize("NFKC", text).casefold().strip(" ."))  # noqa: RUF001
-    return re.sub(r"[\s_,-]+(?=\w)", "", plain)
+    return re.sub(r"(?<=[^\d\s_,-])[\s_,-]+(?=\w)|(?<=\d)[\s_,-]+(?=[^\W\d])", "", plain)
 
 
 def is_unclassifiable(diagnosis: str) -> bool:
@@ -25,7 +25,9 @@ def alternatives(text: str, classes: Sequence[str]) -> list[str]:
         return [text]
     parts = re.split(r"[/|;]|\s(?:or|vs\.?)\s", re.sub(r"\(.*?\)", "", text), flags=re.IGNORECASE)
     names = (re.sub(r"[\s-]*(like)?[\s?]*$", "", part.strip(), flags=re.IGNORECASE) for part in parts)
-    return [name for name in names if name and name.casefold() != "unchanged" and not is_unclassifiable(name)]
+    return [
+        name for name in names if name and name.casefold() not in ("unchanged", "none") and not is_unclassifiable(name)
+    ]
 
 
 def agrees(prediction: Prediction, reference: str) -> bool | None:

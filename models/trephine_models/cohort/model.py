@@ -1,6 +1,5 @@
 """A fitted linear SVM with calibrated scores, as plain numbers."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -156,9 +155,3 @@ def _unlike_training(model: CohortModel, raw: Floats, distance: float) -> list[s
     if beyond:
         return [f"unlike the training cohort in {', '.join(beyond)}"]
     return ["unlike every class of the training cohort"] if distance > model.distance_limit else []
-
-
-def digests(patients: pd.DataFrame) -> list[str]:
-    """A hash of each row, by which a training patient is recognised later without a name being stored."""
-    rows = (" ".join(f"{value:.9g}" for value in row) for row in patients.to_numpy(float))
-    return [hashlib.sha256(row.encode()).hexdigest()[:16] for row in rows]
