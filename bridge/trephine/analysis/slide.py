@@ -52,7 +52,8 @@ def _network(job: Job, scene: Scene, watch: Stopwatch, progress: Progress) -> It
     options = job.options
     assert options.weights is not None
     engine = engine_for(options.weights, options.device, float32=options.settings.float32)
-    detector = NetworkDetector(engine, scene.slide, scene.pixel_size_um, scene.overview.balanced, options.settings)
+    colouring = scene.colouring(options.weights.preset)
+    detector = NetworkDetector(engine, scene.slide, scene.pixel_size_um, colouring, options.settings)
     area = without_bare_glass(scene.overview, scene.regions.whole)
     yield from detector.detect(area, lambda done, total: progress(job.name, done, total))
     watch.seconds |= {f"{stage}_all_threads": seconds for stage, seconds in detector.seconds.items()}

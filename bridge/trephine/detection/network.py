@@ -55,10 +55,10 @@ class NetworkDetector:
         engine: Engine,
         slide: Slide,
         pixel_size_um: tuple[float, float],
-        balanced: Callable[[Rgb], Rgb],
+        colouring: Callable[[Rgb], Rgb],
         settings: Settings,
     ) -> None:
-        self._engine, self._slide, self._balanced, self._settings = engine, slide, balanced, settings
+        self._engine, self._slide, self._colouring, self._settings = engine, slide, colouring, settings
         self._preset = engine.weights.preset
         step = self._preset.pixel_size_um / np.array(pixel_size_um)
         whole = np.maximum(step.round(), 1)
@@ -120,7 +120,7 @@ class NetworkDetector:
     def _read(self, tile: Tile) -> Rgb:
         left, top, right, bottom = np.multiply(tile.seen, np.tile(self._scale, 2)).tolist()
         width, height = (np.subtract(tile.seen[2:], tile.seen[:2]) * self._preset.image_px_per_map_px).tolist()
-        return self._balanced(self._slide.read((left, top, right, bottom), (width, height)))
+        return self._colouring(self._slide.read((left, top, right, bottom), (width, height)))
 
     def _outline(self, tile: Tile, pixels: Rgb, maps: Maps) -> _Found:
         found, shape = _Found(), next(iter(maps.values())).shape

@@ -49,7 +49,7 @@ NAMES = {
 SMALL_NUCLEUS_RADIUS_UM = 3.0
 NECK_DEPTHS_UM = (0.0, 0.75, 1.5, 2.25, 3.0, 4.0, 5.0)
 MIN_LOBE_CORE_UM2 = 1.0
-READING_THREADS = 3
+CHROMASIA_PIXEL_UM, READING_THREADS = 0.5, 3
 
 
 def measure_megakaryocytes(
@@ -92,9 +92,10 @@ def measure_megakaryocytes(
 
 
 def measured_features(batch: Batch, measurements: Mapping[str, Values]) -> Iterator[Feature]:
-    for index, feature in enumerate(batch.features()):
-        own = {classes.MEASUREMENT_PREFIX + name: round(measurements[key][index], 4) for key, name in NAMES.items()}
-        yield replace(feature, measurements=feature.measurements | own)
+    names = [classes.MEASUREMENT_PREFIX + name for name in NAMES.values()]
+    rows = np.round([measurements[key] for key in NAMES], 4).T.tolist()
+    for feature, row in zip(batch.features(), rows, strict=True):
+        yield replace(feature, measurements=feature.measurements | dict(zip(names, row, strict=True)))
 
 
 def _eccentricity(nucleus: Geometry) -> float:
@@ -112,10 +113,14 @@ def _lobes(nuclei: Geometries) -> Values:
 
 
 def _chromasia(nuclei: Geometries, scene: Scene) -> Values:
+    step = CHROMASIA_PIXEL_UM / np.array(scene.pixel_size_um)
+
     def of(nucleus: Geometry | None) -> float:
         if nucleus is None:
             return np.nan
-        pixels, to_picture = scene.picture(nucleus.bounds, pixel_um=0.5)
+        # On the grid of the pyramid's pixels, most slides need no interpolation.
+        corner = np.floor(nucleus.bounds[:2] / step) * step
+        pixels, to_picture = scene.picture((*corner, *nucleus.bounds[2:]), CHROMASIA_PIXEL_UM)
         own = pixels[mask_of(to_picture(nucleus), pixels.shape[:2])]
         return float(haematoxylin(scene.overview.balanced(own[None])).mean()) if len(own) else np.nan
 

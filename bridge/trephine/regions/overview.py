@@ -90,5 +90,5 @@ class Overview:
         return np.clip(np.arange(256)[:, None, None] * gains + 0.5, 0, 255).astype(np.uint8)
 
     def balanced(self, pixels: Rgb) -> Rgb:
-        """Any pixels of this slide, with its glass made neutral and as bright as the network expects."""
+        """Any pixels of this slide, with its glass made neutral and of a fixed brightness."""
         return np.asarray(cv2.LUT(pixels, self._balance), np.uint8)

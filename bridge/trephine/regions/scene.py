@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -15,8 +16,10 @@ from trephine.objects.batch import Geometries
 from trephine.objects.feature import Feature
 from trephine.regions.overview import COARSE_UM, Overview, could_be_glass, pixel_size
 from trephine.regions.rois import Regions, choose_regions, of_class
-from trephine.regions.tissue import check_stain
+from trephine.regions.stain import check_stain, stain_gains
 from trephine.slides.slide import Rgb, Slide
+from trephine_models.cmlcgan.presets import Preset
+from trephine_models.stains import with_gains
 
 EDGE_UM = 1.5
 
@@ -53,6 +56,14 @@ class Scene:
     def warnings(self) -> list[str]:
         coarse = f"At {max(self.pixel_size_um):.2g} µm per pixel, small nuclei may be missed."
         return [*self.regions.warnings, *([coarse] if max(self.pixel_size_um) > COARSE_UM else [])]
+
+    def colouring(self, preset: Preset) -> Callable[[Rgb], Rgb]:
+        """What turns any pixels of this slide into those that a network of `preset` expects."""
+        if not preset.standard_colour:
+            return self.overview.balanced
+        levels = self.overview.balanced(np.arange(256, dtype=np.uint8).repeat(3).reshape(256, 1, 3))
+        levels = with_gains(levels, stain_gains(self.slide, self.overview))
+        return lambda pixels: np.asarray(cv2.LUT(pixels, levels), np.uint8)
 
     def in_um(self, shapes: _Shapes) -> _Shapes:
         return shapely.transform(shapes, lambda points: points * self.pixel_size_um)

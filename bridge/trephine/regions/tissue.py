@@ -1,6 +1,4 @@
-"""Finding the tissue on a slide, and checking that it is stained with H&E."""
-
-from pathlib import Path
+"""Finding the tissue on a slide."""
 
 import cv2
 import numpy as np
@@ -8,10 +6,9 @@ import shapely
 from numpy.typing import NDArray
 from shapely import Geometry
 
-from trephine.errors import SlideError
 from trephine.objects.geometry import valid_for_qupath
 from trephine.regions.overview import Overview
-from trephine_models.stains import WHITE, optical_density
+from trephine_models.stains import WHITE
 
 STAINED_PINKNESS, FAINT_PINKNESS, FAINT_RIDGE = 4, 1, 3
 """In grey levels. Pinkness is how far red and blue exceed green; a ridge is darker than what lies on both sides.
@@ -54,17 +51,3 @@ def without_bare_glass(overview: Overview, area: Geometry) -> Geometry:
     marked = (uneven | (green < WHITE - 4 * FAINT_RIDGE)).view(np.uint8)
     near = cv2.dilate(marked, np.ones((round(2 * GLASS_CLEARANCE_UM / overview.pixel_um) | 1,) * 2, np.uint8)) > 0
     return area if near.all() else valid_for_qupath(area.intersection(shapely.union_all(overview.outlines(near))))
-
-
-def check_stain(path: Path, overview: Overview, area: Geometry) -> None:
-    """Refuse what is plainly not H&E, in which green is the most absorbed colour."""
-    pixels = overview.pixels[overview.mask(area)]
-    if not len(pixels):
-        return
-    density = optical_density(overview.balanced(pixels[:: len(pixels) // 200_000 + 1, None]))[:, 0]
-    stained = density[density.max(axis=1) > 0.08]
-    if len(stained) < 0.01 * len(density):
-        return
-    red, green, blue = np.median(stained / stained.sum(axis=1, keepdims=True).clip(0.01), axis=0)
-    if green < 1.12 * red or green < 1.05 * blue:
-        raise SlideError(f"{path}: its colours are not those of H&E, the only stain that Trephine measures.")

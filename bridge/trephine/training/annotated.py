@@ -19,11 +19,12 @@ from trephine.regions.rois import of_class
 from trephine.regions.scene import Scene
 from trephine.training.patch import Patch
 from trephine.workspaces.entry import Entry
+from trephine_models.cmlcgan.presets import Preset
 
 PATCH_UM, CONTEXT_UM = 768, 48
 
 
-def annotated_patches(entry: Entry, mpp: float | None, pixel_um: float) -> Iterator[Patch]:
+def annotated_patches(entry: Entry, mpp: float | None, preset: Preset) -> Iterator[Patch]:
     """`labelled` holds the classes that this slide's regions have; its patient is its name."""
     annotations = entry.annotations()
     training, validation = (of_class(annotations, name) for name in (classes.TRAINING, classes.VALIDATION))
@@ -41,12 +42,13 @@ def annotated_patches(entry: Entry, mpp: float | None, pixel_um: float) -> Itera
         labelled |= set(classes.DETECTED[1:]) if detected and classes.MYELOID_CELL in labelled else set()
         labelled = labelled or {classes.MEGAKARYOCYTE}
         usable = scene.regions.whole.difference(shapely.union_all(objects[classes.ARTIFACT].outlines))
+        colouring = scene.colouring(preset)
         held_out = shapely.union_all([one.geometry for one in validation])
         for for_validation, area in (False, usable.difference(held_out)), (True, usable.intersection(held_out)):
             for core in _cores(area, PATCH_UM / np.array(scene.pixel_size_um)):
                 margin = np.tile(CONTEXT_UM / np.array(scene.pixel_size_um), 2) * (-1, -1, 1, 1)
                 box = np.clip(core.bounds + margin, 0, slide.size_px * 2).tolist()
-                pixels, placed = scene.picture(box, pixel_um)
+                pixels, placed = scene.picture(box, preset.pixel_size_um)
                 near = {
                     kind: objects[kind][shapely.intersects(shapely.box(*box), objects[kind].outlines)]
                     for kind in classes.DETECTED
@@ -54,7 +56,7 @@ def annotated_patches(entry: Entry, mpp: float | None, pixel_um: float) -> Itera
                 near = {
                     kind: replace(b, outlines=placed(b.outlines), nuclei=placed(b.nuclei)) for kind, b in near.items()
                 }
-                pixels = scene.overview.balanced(pixels)
+                pixels = colouring(pixels)
                 yield Patch(entry.name, entry.name, for_validation, pixels, placed(core), near, frozenset(labelled))
 
 

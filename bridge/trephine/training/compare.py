@@ -49,7 +49,7 @@ def compare(
     if size not in SIZES or folds < 2 or steps < 1:
         raise UsageError(f"Compare with 2 or more folds and 1 or more steps, at the size {' or '.join(SIZES)}.")
     (preset, learning_rate, batch_size, crop_um), device = SIZES[size], choose_device(device)
-    patches = load_patches(inputs, preset.pixel_size_um, mpp=mpp, patients=patients, remap=remap, progress=progress)
+    patches = load_patches(inputs, preset, mpp=mpp, patients=patients, remap=remap, progress=progress)
     kinds = [kind for kind in (classes.MEGAKARYOCYTE, classes.MYELOID_CELL) if any(kind in p.labelled for p in patches)]
     if not kinds:
         raise UsageError("The comparison is on megakaryocytes and other cells, and neither is labelled.")

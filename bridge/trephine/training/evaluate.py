@@ -37,7 +37,7 @@ def evaluate(
     in red and missed ones in blue.
     """
     out, weights, settings = Path(out), load_weights(Path(model) if model else None), settings or Settings()
-    patches = load_patches(inputs, weights.preset.pixel_size_um, mpp=mpp, patients=None, remap=remap, progress=progress)
+    patches = load_patches(inputs, weights.preset, mpp=mpp, patients=None, remap=remap, progress=progress)
     written: Counter[str] = Counter()
 
     def overlay(patch: Patch, picture: Rgb) -> None:

@@ -61,7 +61,7 @@ def judge(
     for number, patch in enumerate(patches):
         progress("Scoring", number, len(patches))
         slide = _PatchSlide(Path(patch.slide), patch.pixels, (pixel_um, pixel_um))
-        detector = NetworkDetector(engine, slide, slide.pixel_size_um, lambda balanced: balanced, settings)
+        detector = NetworkDetector(engine, slide, slide.pixel_size_um, lambda coloured: coloured, settings)
         batches = list(detector.detect(patch.region, lambda done, total: None))
         found = {kind: Batch.joined(kind, (b for b in batches if b.kind == kind)) for kind in classes.DETECTED}
         drawn, true = (labels_of(some, patch.pixels.shape[:2]) for some in (found, patch.objects))

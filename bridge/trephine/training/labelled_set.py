@@ -16,6 +16,7 @@ from trephine.training.annotated import annotated_patches
 from trephine.training.masks import mask_pairs, mask_patches
 from trephine.training.patch import Patch
 from trephine.workspaces.discovery import Inputs, as_paths, open_inputs
+from trephine_models.cmlcgan.presets import Preset
 
 MAX_PIXELS = 600_000_000
 """150 mm² at 0.5 µm per pixel. All of it is held in memory."""
@@ -24,7 +25,7 @@ VALIDATION_SHARE = 0.2
 
 def load_patches(
     inputs: Inputs,
-    pixel_um: float,
+    preset: Preset,
     *,
     mpp: float | None,
     patients: Path | str | None,
@@ -34,12 +35,11 @@ def load_patches(
     """`patients` is a table with `slide` and `patient`. Without it, each slide is taken as a patient."""
     paths, patches, pixels = as_paths(inputs), [], 0
     first_name: dict[str, str] = {}
-    for path, patch in _read(paths, mpp, pixel_um, remap, progress):
+    for path, patch in _read(paths, mpp, preset, remap, progress):
         pixels += patch.pixels.size // 3
         if pixels > MAX_PIXELS:
-            raise InputError(
-                f"{path}: the labelled regions exceed the limit of {MAX_PIXELS * pixel_um**2 / 1e6:.0f} mm²."
-            )
+            limit_mm2 = MAX_PIXELS * preset.pixel_size_um**2 / 1e6
+            raise InputError(f"{path}: the labelled regions exceed the limit of {limit_mm2:.0f} mm².")
         if str(path) not in first_name:
             # A copy of a slide under another name is the same patient.
             first_name[str(path)] = first_name.setdefault(fingerprint(path), patch.slide)
@@ -59,17 +59,17 @@ def load_patches(
 
 
 def _read(
-    paths: Sequence[Path], mpp: float | None, pixel_um: float, remap: Mapping[str, str], progress: Progress
+    paths: Sequence[Path], mpp: float | None, preset: Preset, remap: Mapping[str, str], progress: Progress
 ) -> Iterator[tuple[Path, Patch]]:
     pairs = {path: mask_pairs(path) if path.is_dir() else [] for path in paths}
     for found in filter(None, pairs.values()):
-        yield from zip((image for image, _ in found), mask_patches(found, mpp, pixel_um), strict=True)
+        yield from zip((image for image, _ in found), mask_patches(found, mpp, preset), strict=True)
     with open_inputs([path for path in paths if not pairs[path]], write=False, remap=remap) as entries:
         for number, entry in enumerate(entries):
             progress("Reading labels", number, len(entries))
             if not entry.path.exists():
                 raise InputError(f"{entry.path}: there is no such file.")
-            yield from ((entry.path, patch) for patch in annotated_patches(entry, mpp, pixel_um))
+            yield from ((entry.path, patch) for patch in annotated_patches(entry, mpp, preset))
 
 
 def _with_patients(patches: list[Patch], path: Path) -> list[Patch]:

@@ -18,6 +18,7 @@ from trephine.regions.scene import Scene
 from trephine.slides.open import open_slide, slide_stem
 from trephine.training.patch import Patch
 from trephine.workspaces.files import Folder
+from trephine_models.cmlcgan.presets import Preset
 
 MAX_SIDE_PX = 8192
 _MASK_ENDING = re.compile(r"[ _.-](mask|label|gt)s?$", re.IGNORECASE)
@@ -43,8 +44,8 @@ def mask_pairs(folder: Path) -> list[tuple[Path, Path]]:
     return [(image, by_stem[slide_stem(image).casefold()]) for image in images]
 
 
-def mask_patches(pairs: Sequence[tuple[Path, Path]], mpp: float | None, pixel_um: float) -> list[Patch]:
-    patches = [_patch(image, mask, mpp, pixel_um) for image, mask in pairs]
+def mask_patches(pairs: Sequence[tuple[Path, Path]], mpp: float | None, preset: Preset) -> list[Patch]:
+    patches = [_patch(image, mask, mpp, preset) for image, mask in pairs]
     labelled = frozenset(kind for patch in patches for kind in classes.DETECTED if len(patch.objects[kind]))
     if classes.MEGAKARYOCYTE not in labelled:
         raise InputError(
@@ -54,13 +55,13 @@ def mask_patches(pairs: Sequence[tuple[Path, Path]], mpp: float | None, pixel_um
     return [replace(patch, labelled=labelled) for patch in patches]
 
 
-def _patch(image: Path, mask: Path, mpp: float | None, pixel_um: float) -> Patch:
+def _patch(image: Path, mask: Path, mpp: float | None, preset: Preset) -> Patch:
     with open_slide(image) as slide:
         nearest = _read_mask(mask, slide.size_px)
         whole = shapely.box(0, 0, *slide.size_px)
         scene = Scene.of(slide, [Feature(whole, classification=classes.TISSUE)], mpp, None)
-        pixels, placed = scene.picture(whole.bounds, pixel_um)
-        pixels = scene.overview.balanced(pixels)
+        pixels, placed = scene.picture(whole.bounds, preset.pixel_size_um)
+        pixels = scene.colouring(preset)(pixels)
     objects = {kind: Batch.joined(kind, []) for kind in classes.DETECTED}
     for index, kind in enumerate(_COLOURS):
         if kind:

@@ -20,7 +20,7 @@ from trephine_models.training.samples import Sample, make_sample
 
 @dataclass(frozen=True)
 class Patch:
-    """White-balanced, at a preset's pixel size. Shapes are in its own pixels."""
+    """In a preset's colours and pixel size. Shapes are in its own pixels."""
 
     slide: str
     patient: str

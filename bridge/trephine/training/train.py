@@ -75,7 +75,7 @@ def train(
         raise InputError(f"{out}: exists already. Name a new weights file, or replace one with --overwrite.")
     base = None if preset else load_weights(Path(model) if model else None)
     shape = base.preset if base else PRESETS[str(preset)]
-    patches = load_patches(inputs, shape.pixel_size_um, mpp=mpp, patients=patients, remap=remap, progress=progress)
+    patches = load_patches(inputs, shape, mpp=mpp, patients=patients, remap=remap, progress=progress)
     training, validation, notes = split(patches, seed)
     taught = {name for patch in training for name in patch.maps} | set(base.maps_taught if base else ())
     if not taught & set(shape.maps):

@@ -24,6 +24,8 @@ class Preset:
     """3 × 3 layers in the blocks between them."""
     stem: bool
     """Whether the levels start at a quarter of the image's resolution, and the maps come out at half of it."""
+    standard_colour: bool = False
+    """Whether each slide's stain is first brought to one strength and hue, beyond the white balance."""
 
     @property
     def image_px_per_map_px(self) -> int:
@@ -42,7 +44,7 @@ class Preset:
 PRESETS = {
     # The paper's third class, background, is what neither map claims.
     "paper": Preset("paper", 0.25, MAPS[:2], (32, 64, 128, 256, 512), (3, 3, 3, 3, 3), 3, stem=False),
-    "slim": Preset("slim", 0.5, MAPS, (32, 48, 64, 96), (2, 2, 2, 3), 1, stem=True),
+    "slim": Preset("slim", 0.5, MAPS, (32, 48, 64, 96), (2, 2, 2, 3), 1, stem=True, standard_colour=True),
 }
 
 SMALL = Preset("small", 1.0, MAPS[:2], (12, 24, 32, 48, 64), (2, 2, 2, 2, 2), 1, stem=False)

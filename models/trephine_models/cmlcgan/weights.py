@@ -16,7 +16,8 @@ from trephine_models.cmlcgan.architecture import generator_steps
 from trephine_models.cmlcgan.presets import MAPS, Preset
 from trephine_models.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `standard_colour` in its preset, which is then false."""
 SHIPPED = Path(__file__).with_name("marrow.safetensors")
 MAX_BYTES = 2**30
 
@@ -30,7 +31,8 @@ class Weights:
 
     @cached_property
     def hash(self) -> str:
-        digest = hashlib.sha256(json.dumps([asdict(self.preset), self.maps_taught], sort_keys=True).encode())
+        preset = {name: value for name, value in asdict(self.preset).items() if name != "standard_colour" or value}
+        digest = hashlib.sha256(json.dumps([preset, self.maps_taught], sort_keys=True).encode())
         for name in sorted(self.tensors):
             digest.update(name.encode() + self.tensors[name].tobytes())
         return digest.hexdigest()[:16]

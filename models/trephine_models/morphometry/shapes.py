@@ -28,7 +28,7 @@ def eccentricity(rings: Sequence[Ring]) -> float:
 
 def calipers(hull: Ring) -> tuple[float, float]:
     """The greatest and the least width of a convex ring."""
-    offsets = hull[None, :-1] - hull[:-1, None]
-    edges = np.diff(hull, axis=0)
-    heights = np.abs(edges[:, None, 0] * offsets[..., 1] - edges[:, None, 1] * offsets[..., 0]).max(axis=1)
-    return float(np.linalg.norm(offsets, axis=2).max()), float((heights / np.linalg.norm(edges, axis=1)).min())
+    points = hull[:, 0] + 1j * hull[:, 1]
+    offsets, edges = points[None, :-1] - points[:-1, None], np.diff(points)
+    heights = np.abs((offsets * edges[:, None].conj()).imag).max(axis=1) / np.abs(edges)
+    return float(np.abs(offsets).max()), float(heights.min())
