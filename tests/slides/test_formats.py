@@ -7,9 +7,12 @@ import pytest
 import tifffile
 from PIL import Image
 
-from slides.writers import noise, picture, write_mrxs, write_pyramid
+from marrow import area, section
+from slides.writers import noise, picture, write_dicom, write_mrxs, write_ndpi, write_pyramid
 from support import shared
+from trephine.api import analyze
 from trephine.errors import SlideError
+from trephine.objects.geojson import write_features
 from trephine.slides.open import open_slide, slide_stem
 
 PIXELS = picture()
@@ -108,6 +111,32 @@ def test_mrxs_is_cropped_to_its_bounds_as_in_qupath(tmp_path):
     path.with_suffix("").rename(tmp_path / "elsewhere")
     with pytest.raises(SlideError, match=r"slide\.mrxs.*folder `slide`"):
         whole(path)
+
+
+def test_ndpi_gives_its_pixels_and_pixel_size_at_every_scale(tmp_path):
+    path = write_ndpi(tmp_path / "slide.NDPI", picture(1024, 512), 0.25)
+    with open_slide(path) as slide:
+        assert (slide.size_px, slide.pixel_size_um) == ((1024, 512), (0.25, 0.25))
+        for step in 1, 2, 4, 8:
+            size = 1024 // step, 512 // step
+            assert np.abs(slide.read((0, 0, 1024, 512), size).astype(int) - picture(*size, step)).mean() < 1.5
+    path.write_bytes(path.read_bytes()[:9000])
+    with pytest.raises(SlideError, match=r"slide\.NDPI.*truncated"):
+        whole(path)
+
+
+def test_a_dicom_series_is_one_slide_whichever_of_its_files_are_named(tmp_path):
+    folder, pixels = tmp_path / "slides", section().pixels
+    _, small = write_dicom(folder / "a", pixels, 0.5)
+    write_dicom(folder / "b", pixels[::-1], 0.5)
+    (folder / "broken.dcm").write_bytes(b"not DICOM")
+    write_features(small.with_suffix(".geojson"), [area((0, 0, 200, 400))])
+    assert np.array_equal(whole(small), pixels)
+    for number, named in enumerate([folder, sorted(folder.glob("*.dcm"))]):
+        table = analyze(named, tmp_path / str(number)).table.set_index("slide")
+        assert dict(table.status) == {"a-0": "ok", "b-0": "ok", "broken": "failed"}
+        assert (table.mpp["a-0"], table.roi_area_mm2["a-0"]) == pytest.approx((0.5, 0.02))
+    assert list(analyze(small, tmp_path / "0").table.slide) == ["a-0", "b-0", "broken"]
 
 
 @pytest.mark.parametrize(

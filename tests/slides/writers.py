@@ -2,8 +2,10 @@
 
 import struct
 
+import cv2
 import imagecodecs
 import numpy as np
+import pydicom
 import tifffile
 
 
@@ -70,3 +72,60 @@ def write_mrxs(path, pixels, first_tile, holes=(), tile=64, grid=16):
     )
     path.write_bytes(imagecodecs.jpeg_encode(picture(16, 16)))
     return path
+
+
+def write_ndpi(path, pixels, mpp):
+    """Each level is one JPEG with restart markers, and a directory with 64-bit offsets follows it."""
+    content, link = bytearray(b"II*\0" + bytes(8)), 4
+    options = [
+        cv2.IMWRITE_JPEG_RST_INTERVAL,
+        16,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+    ]
+    for step in 1, 4:
+        level = cv2.resize(pixels[..., ::-1], None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+        jpeg, start = cv2.imencode(".jpg", level, options)[1].tobytes(), len(content)
+        content += jpeg + struct.pack("<2I", round(1e4 / mpp / step), 1)
+        resolution, lens = start + len(jpeg), int(np.float32(40 / step).view(np.uint32))
+        tags = [(256, 4, level.shape[1]), (257, 4, len(level)), (273, 4, start), (279, 4, len(jpeg))]
+        tags += [
+            (282, 5, resolution),
+            (283, 5, resolution),
+            (296, 3, 3),
+            (65420, 4, 1),
+            (65421, 11, lens),
+            (65424, 9, 0),
+        ]
+        struct.pack_into("<Q", content, link, len(content))
+        content += struct.pack("<H", len(tags)) + b"".join(struct.pack("<2H2I", *t[:2], 1, t[2]) for t in tags)
+        link = len(content)
+        content += bytes(8 + 4 * len(tags))
+    path.write_bytes(content)
+    return path
+
+
+def write_dicom(stem, pixels, mpp, tile=128):
+    """A series of two levels, `<stem>-0.dcm` and `<stem>-1.dcm`."""
+    stem.parent.mkdir(exist_ok=True)
+    series, paths = pydicom.uid.generate_uid(), [stem.with_name(f"{stem.name}-{level}.dcm") for level in (0, 1)]
+    for path, step in zip(paths, (1, 4), strict=True):
+        level, (stored, group, measures) = pixels[::step, ::step], (pydicom.Dataset() for _ in range(3))
+        measures.PixelSpacing = [mpp * step / 1000] * 2
+        group.PixelMeasuresSequence = [measures]
+        stored.update(
+            {
+                "SOPClassUID": pydicom.uid.VLWholeSlideMicroscopyImageStorage,
+                "SeriesInstanceUID": series,
+                "ImageType": ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"],
+                "DimensionOrganizationType": "TILED_FULL",
+                "TotalPixelMatrixRows": level.shape[0],
+                "TotalPixelMatrixColumns": level.shape[1],
+                "SharedFunctionalGroupsSequence": [group],
+            }
+        )
+        frames = level.reshape(len(level) // tile, tile, -1, tile, 3).swapaxes(1, 2).reshape(-1, tile, tile, 3)
+        stored.set_pixel_data(frames, "RGB", 8)
+        stored.NumberOfFrames = len(frames)
+        stored.save_as(path, enforce_file_format=True)
+    return paths

@@ -11,6 +11,7 @@ from trephine.errors import InputError
 from trephine.objects import classes
 from trephine.objects.feature import Feature
 from trephine.objects.geojson import read_features
+from trephine.slides.dicom import dicom_series
 from trephine.slides.open import SLIDE_SUFFIXES, open_slide, slide_stem
 from trephine.slides.slide import Slide
 from trephine.workspaces.entry import WriteBack
@@ -71,17 +72,25 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         files = sorted(file for file in path.iterdir() if not file.name.startswith(".")) if path.is_dir() else []
-        self.slides = [file for file in files if file.suffix.lower() in SLIDE_SUFFIXES and not file.is_dir()]
+        slides = [file for file in files if file.suffix.lower() in SLIDE_SUFFIXES and not file.is_dir()]
+        self._series = {file: series for series in dicom_series(slides) for file in series}
+        self.slides = [file for file in slides if self._series.get(file, [file])[0] == file]
         self._geojson: dict[str, list[Path]] = defaultdict(list)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for file in files:
             name = file.name.casefold().removesuffix(".gz")
             if name.endswith(".geojson"):
                 self._geojson[name.removesuffix(".geojson")].append(file)
-        for slide in self.slides:
+        for slide in slides:
             self._by_stem[slide_stem(slide).casefold()].append(slide)
 
     def entry(self, slide: Path) -> FileEntry:
+        """Any file of a DICOM series stands for its largest, and the annotations may be named after any."""
+        parts = [self._file_entry(file) for file in self._series.get(slide, [slide])]
+        geojson = [file for part in parts for file in part.geojson]
+        return FileEntry(parts[0].path, geojson, [other for part in parts if part.geojson for other in part.namesakes])
+
+    def _file_entry(self, slide: Path) -> FileEntry:
         if own := self._geojson.get(slide.name.casefold()):
             return FileEntry(slide, own)
         stem = slide_stem(slide).casefold()
