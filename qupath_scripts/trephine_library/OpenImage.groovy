@@ -27,10 +27,10 @@ class OpenImage {
         QP.getProject()?.getEntry(imageData)
     }
 
-    /** A relative `path` starts in the project's folder, or without a project beside the slide. */
-    Path resolve(String path) {
+    /** A relative `path` starts in the project's folder, or without one beside the slide. It may be a number. */
+    Path resolve(Object path) {
         Path anchor = QP.getProject()?.getPath() ?: GeneralTools.toPath(imageData.getServer().getURIs().first())
-        anchor.toAbsolutePath().resolveSibling(path)
+        anchor.toAbsolutePath().resolveSibling(path.toString())
     }
 
     /** The image's name as a file name without an extension. */

@@ -1,24 +1,14 @@
 package trephine_library
 
 import groovy.transform.CompileStatic
-import org.locationtech.jts.geom.Coordinate
 import org.locationtech.jts.geom.Geometry
 import org.locationtech.jts.geom.prep.PreparedGeometry
 import org.locationtech.jts.geom.prep.PreparedGeometryFactory
 import qupath.lib.objects.PathObject
-import qupath.lib.objects.PathObjectTools
-import qupath.lib.roi.GeometryTools
-import qupath.lib.roi.interfaces.ROI
 
 /** Where objects stand in a hierarchy. QuPath's own insertion is not used, as it also moves the user's objects. */
 @CompileStatic
 class Placement {
-    /** The centroid of the nucleus, or of an object without one. */
-    static Geometry anchor(PathObject object) {
-        ROI roi = PathObjectTools.getROI(object, true)
-        GeometryTools.getDefaultFactory().createPoint(new Coordinate(roi.getCentroidX(), roi.getCentroidY()))
-    }
-
     /** Each object under the smallest ROI that holds its anchor, else one that it overlaps, else `root`. */
     static Map<PathObject, List<PathObject>> byParent(
         List<PathObject> objects, List<PathObject> rois, PathObject root
@@ -27,9 +17,9 @@ class Placement {
         List<PreparedGeometry> shapes = parents.collect { PreparedGeometryFactory.prepare(it.getROI().getGeometry()) }
         Map<PathObject, List<PathObject>> children = [:]
         for (PathObject object : objects) {
-            int index = firstMeeting(shapes, anchor(object))
+            int index = firstMeeting(shapes, Outlines.anchor(object))
             if (index < 0)
-                index = firstMeeting(shapes, object.getROI().getGeometry())
+                index = firstMeeting(shapes, Outlines.of(object.getROI()))
             PathObject parent = index < 0 ? root : parents.get(index)
             if (!children.containsKey(parent))
                 children.put(parent, new ArrayList<PathObject>())

@@ -9,6 +9,7 @@ class Results {
     static void analyse(Map settings, ImageData imageData, Closure say) {
         def image = new OpenImage(imageData)
         image.requireBrightfield()
+        Settings.requireList('options', settings.options)
         def options = ['--out', image.resolve(settings.results), '--overwrite', *settings.options]
         Path report = fetch(settings, image, ['analyze'], options, say).resolve('report.html')
         say("Report: ${report}")

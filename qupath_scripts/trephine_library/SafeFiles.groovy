@@ -6,13 +6,15 @@ import java.nio.file.StandardCopyOption
 
 /** Writing files so that none is half written, and none is lost. */
 class SafeFiles {
-    /** `write` gets a stream to a scratch file, which takes the place of `path` once it is whole. */
+    /** `write` gets a writer of UTF-8 to a scratch file, which takes the place of `path` once it is whole. */
     static Path replace(Path path, Closure write) {
         Files.createDirectories(path.toAbsolutePath().getParent())
         Path scratch = path.resolveSibling(".${path.getFileName()}.${ProcessHandle.current().pid()}.partial")
         try {
             new FileOutputStream(scratch.toFile()).withCloseable { stream ->
-                write(stream)
+                def writer = new BufferedWriter(new OutputStreamWriter(stream, 'UTF-8'))
+                write(writer)
+                writer.flush()
                 stream.getFD().sync()
             }
             Files.move(scratch, path, StandardCopyOption.ATOMIC_MOVE)

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -167,16 +168,21 @@ def test_edited_objects_stay_if_their_backup_cannot_be_written(project, tmp_path
     assert snapshot(project.parent) == before
 
 
-def test_a_read_only_project_is_named_with_the_way_out(project):
-    folder = data_file(project).parent
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_a_read_only_project_is_named_with_the_way_out(project, tmp_path):
+    # Root writes to any folder, until it gives up that right.
+    as_anybody = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    command = [*as_anybody, sys.executable, "-m", "trephine", "analyze", project, "--out", tmp_path / "results"]
+    folder, before = data_file(project).parent, snapshot(project.parent)
     folder.chmod(0o555)
     try:
-        if os.access(folder, os.W_OK):
-            pytest.skip("this user may write to a read-only folder")
-        with pytest.raises(QuPathError, match=r"cannot be written .*--no-write-back"):
-            write_back(entry_of(project), cells(1))
+        refused = subprocess.run(command, capture_output=True, text=True, check=False)
+        subprocess.run([*command, "--no-write-back"], check=True)
     finally:
         folder.chmod(0o755)
+    assert refused.returncode == 1
+    assert re.search(r"cannot be written .*--no-write-back", refused.stderr)
+    assert snapshot(project.parent) == before
 
 
 def test_a_slide_that_is_cut_short_fails_the_script_and_keeps_the_objects(qupath, tmp_path):

@@ -1,5 +1,6 @@
 """Coordinates and pixel sizes are QuPath's, however an entry shows its file."""
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -76,6 +77,12 @@ def test_pixels_are_those_that_qupath_shows(views, view):
         half = slide.read((40, 40, 200, 200), (80, 80))
         assert np.abs(half - expected[40:200, 40:200].reshape(80, 2, 80, 2, 3).mean((1, 3))).mean() < 2
         assert slide.pixel_size_um[0] == pytest.approx(0.25 if view in ("bounds", "no crop") else 0.5)
+
+
+def test_thumbnails_show_their_images(views):
+    for entry, (expected, _) in zip(range(1, 5), VIEWS.values(), strict=False):
+        thumbnail = cv2.imread(str(views.parent / "data" / str(entry) / "thumbnail.jpg"))[..., ::-1]
+        assert np.abs(thumbnail - expected.astype(int)).mean() < 6  # JPEG accounts for about 4.
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -71,6 +71,37 @@ def test_written_back_cells_are_those_that_qupaths_own_import_gives(project):
             assert shapely.geometry.shape(one[part]).equals(shapely.geometry.shape(other[part]))
 
 
+def test_exported_cells_are_those_that_qupaths_own_export_gives(project, tmp_path):
+    in_qupath(
+        project,
+        """
+        def first = ImagePlane.getDefaultPlane()
+        def polygon = { x, y, plane = first -> ROIs.createPolygonROI(x as double[], y as double[], plane) }
+        def ring = polygon([1.234, 90001.237, 30, 30, 9], [2, 3.5, 40.006, 40.006, 25])
+        def outlines = [ring] * 8 + [
+            polygon([0, 20, 20, 0], [0, 20, 0, 20]),  // It crosses itself.
+            polygon([0, 20, 9], [0, 1, 20], ImagePlane.getPlane(1, 0)),
+            ROIs.createEllipseROI(1, 2, 30, 20, first),
+        ]
+        def cells = outlines.collect { PathObjects.createCellObject(it, it.scale(0.5, 0.5), getPathClass('A: "é"')) }
+        cells[1].measurements.putAll(['Area "µm"': 2.1, Unknown: Double.NaN])
+        cells[2].name = 'Blast?'
+        cells[3].locked = true
+        cells[4].color = 0xff0000
+        cells[5].metadata['Seen by'] = 'me'
+        cells[6].pathClass = null
+        cells[7] = PathObjects.createCellObject(ring, null, getPathClass('A'))
+        getCurrentHierarchy().getRootObject().addChildObjects(cells)
+        null""",
+    )
+    in_qupath(project, "exportAllObjectsToGeoJson(path, 'FEATURE_COLLECTION')", path=str(tmp_path / "own.geojson"))
+    ours, theirs = (
+        {one["id"]: one for one in json.loads(path.read_bytes())["features"]}
+        for path in (exported(project), tmp_path / "own.geojson")
+    )
+    assert (ours, len(ours)) == (theirs, 1 + 11)
+
+
 def test_our_objects_stay_ours_in_another_project(project, tmp_path):
     write_back(entry_of(project), cells(5))
     shutil.copy(exported(project), tmp_path / "slide.geojson")

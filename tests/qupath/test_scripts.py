@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -188,6 +189,51 @@ def test_export_keeps_namesakes_apart_and_text_as_text(project):
     assert (row["name"], float(row["Trephine: n_cells"]), float(row["area_px2"])) == ('\'=1+1, "é"', 3, 400 * 300)
     assert list(pd.read_csv(first / "detections.csv")["parent_id"]) == [row["id"]] * 3
     assert snapshot(project.parent / "data") == before
+
+
+def test_export_keeps_the_order_of_measurements(project):
+    names = [f"{letter} µm" for letter in "qwertyuiop"]
+    write_back(entry_of(project), [replace(cells(1)[0], measurements=dict.fromkeys(names, 1.5))])
+    assert errors(run_script(project, "export", settings={"folder": 2024})) == [""]
+    (table,) = project.parent.glob("2024/*/detections.csv")
+    assert list(pd.read_csv(table).iloc[0, 7:].items()) == [(name, 1.5) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "told"),
+    [
+        ("cellularity", {"adipocytes": {"minArea": 500}}, "`adipocytes` takes a number for each of maxDarkness"),
+        ("cellularity", {"adipocytes": 500}, "`adipocytes` takes a number for each"),
+        ("cellularity", {"megakaryocytes": {"minCaliperUm": "big"}}, "`megakaryocytes` takes a number for each"),
+        ("cellularity", {"cells": {"treshold": 0.2}}, "`cells` holds treshold: 0.2"),
+        ("cellularity", {"cells": {"threshold": "high"}}, "`cells` holds threshold: high"),
+        ("cellularity", {"cells": 0.2}, "`cells` takes"),
+        ("analyse", {"options": "--mpp 0.5"}, "`options` takes a list"),
+    ],
+)
+def test_a_slip_in_a_setting_is_named(project, name, settings, told):
+    assert told in errors(run_script(project, name, settings=settings))[0]
+
+
+def test_a_setting_with_a_comment_can_be_changed(project, tmp_path):
+    (tmp_path / "own.groovy").write_text(
+        "def sizes = [a: 1, b: 2]  // In µm.\ndef dry = true  // Or false.\n"
+        "getProjectEntry().putMetadataValue('sizes', sizes.toString())",
+        encoding="utf-8",
+    )
+    assert errors(run_script(project, tmp_path / "own.groovy", settings={"sizes": {"b": 3}})) == [""]
+    assert in_qupath(project, "getProjectEntry().getMetadataValue('sizes')") == "[a:1, b:3]"
+    with pytest.raises(UsageError, match="true or false"):
+        run_script(project, tmp_path / "own.groovy", settings={"dry": "no"})
+
+
+def test_a_removed_image_and_an_empty_project_are_named(project, tmp_path):
+    in_qupath(project, "getProject().addDuplicate(getProjectEntry(), true); 0")
+    (tmp_path / "own.groovy").write_text("project.removeImage(project.imageList.last(), false); project.syncChanges()")
+    assert errors(run_script(project, tmp_path / "own.groovy")) == ["", "has been removed from the project."]
+    run_script(project, tmp_path / "own.groovy")
+    with pytest.raises(InputError, match="holds no images"):
+        run_script(project, "export")
 
 
 def test_a_script_that_fails_changes_nothing_and_the_other_images_go_on(project, tmp_path):

@@ -65,7 +65,7 @@ def run(
 @app.command(hidden=True)
 def propose(request: Path) -> None:
     """For the Prepare script."""
-    from trephine.qupath.requests import propose_annotations
+    from trephine.qupath.propose import propose_annotations
 
     propose_annotations(request)
 
@@ -73,7 +73,7 @@ def propose(request: Path) -> None:
 @app.command("find-results", hidden=True)
 def find_results(request: Path, results: Path) -> None:
     """For the Import script."""
-    from trephine.qupath.requests import find_results
+    from trephine.qupath.find_results import find_results
 
     find_results(request, results)
 

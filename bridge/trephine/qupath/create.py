@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
 
 from trephine.errors import QuPathError, SlideError, TrephineError, UsageError
 from trephine.objects.feature import Feature
@@ -15,7 +17,7 @@ from trephine.qupath.image import Image
 from trephine.qupath.jvm import java, java_errors, library
 from trephine.qupath.outcome import Outcome
 from trephine.qupath.scripting import install_scripts
-from trephine.qupath.server import calibrate
+from trephine.qupath.server import calibrate, server_slide
 from trephine.qupath.transfer import to_qupath
 from trephine.workspaces.discovery import Inputs, open_inputs
 from trephine.workspaces.files import FileEntry
@@ -85,9 +87,11 @@ def _add(project: Any, slide: FileEntry, mpp: float | None) -> None:
 
 def _add_image(project: Any, image: Image, objects: Iterable[Feature], mpp: float | None) -> None:
     with image.open_server() as server, java_errors(image.path, SlideError):
+        # Only the builder of an open server is sure to hold the image's size and calibration.
+        image = Image.of_builder(server.getBuilder())
         pixel_size_um = (mpp, mpp) if mpp else None
         if pixel_size_um is None and not server.getPixelCalibration().hasPixelSizeMicrons():
-            with suppress(SlideError), Image.of_builder(server.getBuilder()).open_slide() as slide:
+            with suppress(SlideError), image.open_slide() as slide:
                 pixel_size_um = slide.pixel_size_um
         if pixel_size_um:
             calibrate(server, pixel_size_um)
@@ -99,12 +103,19 @@ def _add_image(project: Any, image: Image, objects: Iterable[Feature], mpp: floa
         entry = project.addImage(server.getBuilder())
         entry.setImageName(java("qupath.lib.images.servers.ServerTools").getDisplayableImageName(server))
         if server.isRGB():
-            entry.setThumbnail(_thumbnail(server))
+            entry.setThumbnail(_thumbnail(image, server))
         entry.saveImageData(data)
 
 
-def _thumbnail(server: Any) -> Any:
-    downsample = max(server.getWidth() / THUMBNAIL_PX, server.getHeight() / THUMBNAIL_PX, 1.0)
-    whole = server.readRegion(java("qupath.lib.regions.RegionRequest").createInstance(server, downsample))
-    opaque = java("java.awt.image.BufferedImage").TYPE_INT_RGB
-    return java("qupath.lib.awt.common.BufferedImageTools").ensureBufferedImageType(whole, opaque)
+def _thumbnail(image: Image, server: Any) -> Any:
+    """By Trephine's reader where it can: QuPath's sees no pyramid in a BigTIFF, and would read every pixel."""
+    direct = image.is_as_trephine_reads_it()
+    with image.open_slide() if direct else nullcontext(server_slide(image.path, server)) as slide:
+        scale = min(THUMBNAIL_PX / max(slide.size_px), 1.0)
+        width, height = (max(round(side * scale), 1) for side in slide.size_px)
+        pixels = slide.read((0, 0, *slide.size_px), (width, height))
+    picture = java("java.awt.image.BufferedImage")
+    thumbnail = picture(width, height, picture.TYPE_INT_RGB)
+    packed = pixels.reshape(-1, 3) @ np.array([1 << 16, 1 << 8, 1], np.int32)
+    thumbnail.setRGB(0, 0, width, height, packed, 0, width)
+    return thumbnail

@@ -1,15 +1,14 @@
 """An image as QuPath describes it: a file, its reader, and any series, crop or rotation."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
 
 from trephine.errors import SlideError
+from trephine.qupath import uris
 from trephine.qupath.jvm import java, java_errors
 from trephine.qupath.server import server_slide
 from trephine.slides.brightfield import check_brightfield, not_brightfield
@@ -61,8 +60,7 @@ class Image:
 
     @property
     def path(self) -> Path:
-        """The file; for an image on a server, a path that does not exist."""
-        return Path(_location(next(_uri_holders(self.builder), {"uri": "(no file)"})["uri"]))
+        return uris.first_file(self.builder)
 
     @property
     def is_plain(self) -> bool:
@@ -75,17 +73,7 @@ class Image:
             return self._open_directly(stack) is not None
 
     def remapped(self, folders: Mapping[str, str]) -> Self:
-        """With each file that lies under a key of `folders` looked for under its value instead."""
-        builder = json.loads(json.dumps(self.builder))
-        for holder in _uri_holders(builder):
-            location = _location(holder["uri"])
-            for old in sorted(folders, key=len, reverse=True):
-                prefix = old.replace("\\", "/").rstrip("/")
-                if (location + "/").startswith(prefix + "/"):
-                    moved = Path(folders[old], location[len(prefix) :].lstrip("/"))
-                    holder["uri"] = moved.expanduser().absolute().as_uri()
-                    break
-        return replace(self, builder=builder)
+        return replace(self, builder=uris.remapped(self.builder, folders))
 
     @contextmanager
     def open_server(self) -> Iterator[Any]:
@@ -135,21 +123,3 @@ class Image:
         calibration = self.builder.get("metadata", {}).get("pixelCalibration", {})
         width, height = (calibration.get(side, {}) for side in ("pixelWidth", "pixelHeight"))
         return credible(width["value"], height["value"]) if width.get("unit") == height.get("unit") == "µm" else None
-
-
-def _uri_holders(node: Any) -> Iterator[dict[str, Any]]:
-    """The parts of a builder that name a file. A cropped or rotated image wraps the builder of the whole."""
-    if isinstance(node, dict) and isinstance(node.get("uri"), str):
-        yield node
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _uri_holders(child)
-
-
-def _location(uri: str) -> str:
-    """As `/folder/file`, `C:/folder/file` or `//server/share/file`, whichever system the project was made on."""
-    parts = urlsplit(uri)
-    if parts.scheme != "file":
-        return uri
-    path = unquote(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path)
-    return re.sub(r"^/(?=[A-Za-z]:)", "", path)

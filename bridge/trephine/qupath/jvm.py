@@ -9,7 +9,8 @@ from functools import cache
 from typing import Any
 
 from trephine.errors import EditedError, QuPathError, TrephineError
-from trephine.qupath.scripting import LIBRARY, SCRIPTS
+from trephine.qupath.compiled import library_jar
+from trephine.qupath.sources import LIBRARY, SCRIPTS
 
 OLDEST_VERSION = "0.5.0"
 HOW_TO_INSTALL = (
@@ -42,7 +43,7 @@ def java(name: str) -> Any:
 
 @cache
 def library(name: str) -> Any:
-    """A class of `qupath_scripts/trephine_library`, compiled when it is first asked for."""
+    """A class of `qupath_scripts/trephine_library`."""
     import jpype
 
     return jpype.JClass(class_loader().loadClass(f"{LIBRARY}.{name}"))
@@ -103,5 +104,5 @@ def _start() -> Any:
     # Python could not exit while ImageJ's idle threads live, which is for ever.
     jpype.JClass("ij.util.ThreadUtil").threadPoolExecutor.setThreadFactory(threads.createThreadFactory("imagej-", True))
     loader = jpype.JClass("groovy.lang.GroovyClassLoader")(jpype.JClass("java.lang.ClassLoader").getSystemClassLoader())
-    loader.addURL(jpype.JClass("java.io.File")(str(SCRIPTS)).toURI().toURL())
+    loader.addURL(jpype.JClass("java.io.File")(str(library_jar(jpype.JClass) or SCRIPTS)).toURI().toURL())
     return loader

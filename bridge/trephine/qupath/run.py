@@ -4,45 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trephine.errors import InputError, TrephineError
+from trephine.errors import InputError, QuPathError, TrephineError
 from trephine.progress import Progress, silent
 from trephine.qupath import project_file
 from trephine.qupath.data_file import DataFile
+from trephine.qupath.engine import Script
 from trephine.qupath.image import Image
-from trephine.qupath.jvm import class_loader, java, java_errors
+from trephine.qupath.jvm import java
 from trephine.qupath.outcome import Outcome
-from trephine.qupath.scripting import SCRIPTS, Setting, find_script, script_text
+from trephine.qupath.sources import SCRIPTS, Setting
 from trephine.workspaces.project import ProjectEntry, open_project
-
-
-class Script:
-    """A script, compiled once, with the imports that QuPath's script editor gives it."""
-
-    def __init__(self, script: str | Path, settings: Mapping[str, Setting] = {}) -> None:
-        self.path = find_script(script)
-        text = script_text(self.path, settings)
-        with java_errors(self.path, InputError):
-            imports = java("org.codehaus.groovy.control.customizers.ImportCustomizer")()
-            imports.addImports(*(core.getName() for core in java("qupath.lib.scripting.QP").getCoreClasses()))
-            imports.addStaticStars("qupath.lib.scripting.QP")
-            configuration = java("org.codehaus.groovy.control.CompilerConfiguration")()
-            configuration.addCompilationCustomizers(imports)
-            shell = java("groovy.lang.GroovyShell")(class_loader(), configuration)
-            self._compiled = shell.parse(text, "QuPathScript.groovy")
-
-    def run(self, data: Any, project: Any = None, *, quiet: bool = False) -> None:
-        """Run on QuPath's `ImageData`. A script that is not `quiet` prints to stdout."""
-        binding, qp = java("groovy.lang.Binding")(), java("qupath.lib.scripting.QP")
-        binding.setVariable("qupath.script.file", str(self.path))
-        binding.setVariable("args", java("java.lang.String")[0])
-        if quiet:
-            binding.setVariable("out", java("java.io.PrintWriter")(java("java.io.Writer").nullWriter()))
-        self._compiled.setBinding(binding)
-        qp.setBatchProjectAndImage(project, data)
-        try:
-            self._compiled.run()
-        finally:
-            qp.resetBatchProjectAndImage()
 
 
 def run_script(
@@ -58,6 +29,8 @@ def run_script(
     `script` is a Groovy file, or the name or number of one of Trephine's. `settings` replace the values at its top.
     """
     with open_project(project, write=True, remap=remap) as entries:
+        if not entries:
+            raise InputError(f"{project}: holds no images.")
         compiled = Script(script, settings)
         for entry in entries:
             if not entry.path.exists():
@@ -77,7 +50,9 @@ def run_script(
 def _run_on(entry: ProjectEntry, script: Script) -> None:
     # Loaded anew, because a script may save the project, and would undo what was written for earlier images.
     project = project_file.load(entry.project)
-    listed = next(image for image in project.getImageList() if image.getID() == entry.id)
+    listed = next((image for image in project.getImageList() if image.getID() == entry.id), None)
+    if listed is None:
+        raise QuPathError(f"{entry}: has been removed from the project.")
     with entry.image_data() as data:
         server = data.getServer()
         named = java("qupath.lib.images.servers.ImageServerMetadata$Builder")(server.getMetadata()).name(entry.label)

@@ -7,9 +7,9 @@ from pathlib import Path
 from trephine.errors import SlideError
 from trephine.objects.classes import ARTIFACT, BACKGROUND, TISSUE
 from trephine.objects.feature import Feature
+from trephine.qupath.engine import Script
 from trephine.qupath.image import Image
 from trephine.qupath.jvm import java, java_errors, library
-from trephine.qupath.run import Script
 from trephine.qupath.server import calibrate
 from trephine.qupath.transfer import to_qupath
 from trephine.workspaces.entry import Entry

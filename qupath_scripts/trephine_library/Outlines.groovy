@@ -1,0 +1,48 @@
+package trephine_library
+
+import groovy.transform.CompileStatic
+import org.locationtech.jts.geom.Coordinate
+import org.locationtech.jts.geom.CoordinateList
+import org.locationtech.jts.geom.Geometry
+import org.locationtech.jts.geom.GeometryFactory
+import qupath.lib.geom.Point2
+import qupath.lib.objects.PathObject
+import qupath.lib.objects.PathObjectTools
+import qupath.lib.regions.ImagePlane
+import qupath.lib.roi.GeometryTools
+import qupath.lib.roi.PolygonROI
+import qupath.lib.roi.interfaces.ROI
+
+/** Between QuPath's ROIs and JTS geometry. */
+@CompileStatic
+class Outlines {
+    /** As `roi.getGeometry()`, which spends most of its time repairing polygons that need no repair. */
+    static Geometry of(ROI roi) {
+        if (roi instanceof PolygonROI) {
+            GeometryFactory factory = GeometryTools.getDefaultFactory()
+            CoordinateList ring = new CoordinateList()
+            for (Point2 point : roi.getAllPoints()) {
+                Coordinate vertex = new Coordinate(point.getX(), point.getY())
+                factory.getPrecisionModel().makePrecise(vertex)
+                ring.add(vertex, false)
+            }
+            ring.closeRing()
+            Geometry polygon = ring.size() > 3 ? factory.createPolygon(ring.toCoordinateArray()) : null
+            if (polygon != null && polygon.isValid()) {
+                polygon.normalize()
+                return polygon
+            }
+        }
+        roi.getGeometry()
+    }
+
+    static ROI toRoi(Geometry geometry) {
+        GeometryTools.geometryToROI(geometry, ImagePlane.getDefaultPlane())
+    }
+
+    /** The point that decides an object's ROI: the centroid of its nucleus, or its own if it has none. */
+    static Geometry anchor(PathObject object) {
+        ROI roi = PathObjectTools.getROI(object, true)
+        GeometryTools.getDefaultFactory().createPoint(new Coordinate(roi.getCentroidX(), roi.getCentroidY()))
+    }
+}
