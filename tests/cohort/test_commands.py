@@ -1,6 +1,7 @@
 """`trephine cohort` from files to files."""
 
 import json
+import os
 from dataclasses import replace
 
 import pandas as pd
@@ -106,6 +107,12 @@ def test_predicting(tmp_path, model):
     with opened(tmp_path / "predictions.html") as page:
         page.check()
         assert page.rows("#calls")[1][:2] == ["N000", "ET"]
+
+
+def test_a_name_that_the_console_cannot_show_is_escaped(tmp_path, model):
+    table, _ = saved(tmp_path, *tables({"ET": 1}, prefix="骨"))
+    narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "\\u9aa8000" in trephine("cohort", "predict", table, "--model", model, "--out", tmp_path, env=narrow).stdout
 
 
 def test_close_scores_are_indeterminate(tmp_path, model):

@@ -1,5 +1,6 @@
 """The `trephine` command: its sub-commands and exit statuses."""
 
+import io
 import sys
 
 import typer
@@ -30,6 +31,9 @@ app.command()(doctor.doctor)
 
 def main() -> None:
     """Exit 0 if everything asked for was done, 1 if some input failed, 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe has a code page, which lacks the letters of many patients' and files' names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="trephine")
     except (TrephineError, ModelError, OSError) as error:
