@@ -1,5 +1,6 @@
 package trephine_library
 
+import com.google.gson.JsonObject
 import qupath.lib.images.ImageData
 import qupath.lib.objects.PathObject
 import qupath.lib.objects.hierarchy.PathObjectHierarchy
@@ -37,6 +38,11 @@ class Analysis {
         intact.size() == listed.size() ? intact.toList() : []
     }
 
+    /** What made the detections, as JSON; null if that is not known. */
+    String origin() {
+        Manifest.of(imageData, name)?.origin?.toString()
+    }
+
     /** How the detections differ from what the analysis wrote, in words; null if they do not. */
     String edits() {
         def manifest = Manifest.of(imageData, name) ?: new Manifest()
@@ -64,10 +70,11 @@ class Analysis {
      * Put `objects` in place of this analysis's earlier ones, and the measurements of `rois` on the annotations that
      * they stand for. An ROI that the image lacks is added. Returns where edited objects were saved, else null.
      */
-    Path replace(List<PathObject> objects, List<PathObject> rois, boolean overwrite, Path backup) {
+    Path replace(List<PathObject> objects, List<PathObject> rois, JsonObject origin, boolean overwrite, Path backup) {
         List<PathObject> earlierRois = addedRois()
         List<PathObject> targets = annotationsFor(rois)
         List<PathObject> fresh = targets.findAll { it.getParent() == null }
+        JsonObject placed = origin == null ? null : Origin.within(origin, rois, usersAnnotations(imageData))
         Mark.put(objects, name)
         Map<PathObject, List<PathObject>> children = Placement.byParent(objects, targets, hierarchy.getRootObject())
 
@@ -92,6 +99,7 @@ class Analysis {
                 digest: Mark.digest(objects),
                 rois: ours.collectEntries { [it.getID().toString(), Mark.signature(it)] },
                 measurements: putMeasurements(rois, targets),
+                origin: placed,
             ).store(imageData, name)
             hierarchy.fireHierarchyChangedEvent(this)
             saved

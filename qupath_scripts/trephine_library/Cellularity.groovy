@@ -3,7 +3,6 @@ package trephine_library
 import org.locationtech.jts.geom.Geometry
 import qupath.lib.common.GeneralTools
 import qupath.lib.images.ImageData
-import qupath.lib.objects.PathObject
 import qupath.lib.objects.PathObjects
 import qupath.lib.roi.GeometryTools
 
@@ -26,11 +25,11 @@ class Cellularity {
             annotations.findAll { it.getROI().isArea() && it.getPathClass() == null } ?: analysis.addedRois()
         if (!rois)
             throw new Refusal("${image.name} has no ${Classes.TISSUE} annotation. Draw one, or run Trephine 1 Prepare.")
-        def artifacts = union(Classes.areas(annotations, Classes.ARTIFACT))
+        def artifacts = Outlines.union(Classes.areas(annotations, Classes.ARTIFACT))
         def whole = GeometryTools.createRectangle(0, 0, server.getWidth(), server.getHeight())
         Geometry clear = GeometryTools.ensurePolygonal(whole.difference(artifacts))
         def usable = { Geometry it -> GeometryTools.ensurePolygonal(it.intersection(clear)) }
-        Geometry region = usable(union(rois))
+        Geometry region = usable(Outlines.union(rois))
         if (region.isEmpty())
             throw new Refusal("${image.name}: its ROIs lie outside the image or under ${Classes.ARTIFACT} annotations.")
 
@@ -54,10 +53,6 @@ class Cellularity {
             say("${roi.getDisplayedName()}: ${shown.join(', ')}")
             result
         }
-        image.replace(cells + adipocytes, results, outlines, settings.overwrite, say)
-    }
-
-    private static Geometry union(List<PathObject> objects) {
-        GeometryTools.union(objects.collect { it.getROI().getGeometry() })
+        image.replace(cells + adipocytes, results, Origin.ofProtocol(), outlines, settings.overwrite, say)
     }
 }

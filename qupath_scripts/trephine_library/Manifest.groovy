@@ -1,6 +1,7 @@
 package trephine_library
 
 import com.google.gson.Gson
+import com.google.gson.JsonObject
 import com.google.gson.JsonParser
 import groovy.transform.CompileStatic
 import qupath.lib.images.ImageData
@@ -14,6 +15,8 @@ class Manifest {
     /** The signature of each ROI that the analysis added, by ID. */
     Map<String, Integer> rois = [:]
     List<String> measurements = []
+    /** See `Origin`. Null where it is not known. */
+    JsonObject origin
 
     /** Null if the analysis has never been written to this image. */
     static Manifest of(ImageData imageData, String analysis) {

@@ -1,5 +1,6 @@
 package trephine_library
 
+import com.google.gson.JsonObject
 import qupath.lib.common.GeneralTools
 import qupath.lib.images.ImageData
 import qupath.lib.objects.PathObject
@@ -68,11 +69,13 @@ class OpenImage {
     }
 
     /** Replace Trephine's objects, unless the annotations have left the `state` that the results were made from. */
-    void replace(List<PathObject> objects, List<PathObject> rois, String state, boolean overwrite, Closure say) {
+    void replace(
+        List<PathObject> objects, List<PathObject> rois, JsonObject origin, String state, boolean overwrite, Closure say
+    ) {
         if (annotationState() != state)
             throw new Refusal("The annotations of ${name} changed during the analysis. Run the script again.")
         Path backup = resolve('trephine-backups').resolve(uniqueStem() + '.geojson')
-        Path saved = new Analysis(imageData).replace(objects, rois, overwrite, backup)
+        Path saved = new Analysis(imageData).replace(objects, rois, origin, overwrite, backup)
         if (saved)
             say("The edited objects were saved to ${saved}")
         say("${objects.size()} objects are now in ${name}")

@@ -36,6 +36,10 @@ class Outlines {
         roi.getGeometry()
     }
 
+    static Geometry union(List<PathObject> objects) {
+        GeometryTools.union(objects.collect { it.getROI().getGeometry() })
+    }
+
     static ROI toRoi(Geometry geometry) {
         GeometryTools.geometryToROI(geometry, ImagePlane.getDefaultPlane())
     }

@@ -28,7 +28,8 @@ class Results {
         String state = image.annotationState()
         Python.ask(settings.python, image, command, options, say) { Path folder ->
             def objects = GeoJson.read(folder.resolve('detections.geojson')).findAll { it.isDetection() }
-            image.replace(objects, GeoJson.read(folder.resolve('rois.geojson')), state, settings.overwrite, say)
+            def rois = GeoJson.read(folder.resolve('rois.geojson'))
+            image.replace(objects, rois, Origin.ofRecord(folder.resolve('run.json')), state, settings.overwrite, say)
             folder
         }
     }

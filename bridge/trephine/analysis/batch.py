@@ -11,7 +11,7 @@ from trephine.errors import EditedError, UsageError
 from trephine.progress import Progress, silent
 from trephine.results.folder import backup_name
 from trephine.results.names import Known
-from trephine.results.record import DETECTIONS, REPORT, ROIS
+from trephine.results.record import DETECTIONS, RECORD, REPORT, ROIS
 from trephine.settings import Settings
 from trephine.workspaces.discovery import Inputs, open_inputs
 from trephine.workspaces.entry import Entry, WriteBack
@@ -123,6 +123,8 @@ class _Batch:
 
     def _finish(self, known: Known, entry: Entry, *, write_back: bool) -> None:
         if write_back and self._write_back:
-            objects, backup = (self._results.path / known.name / name for name in (DETECTIONS, backup_name()))
-            entry.write_back(WriteBack(objects, self._run.measured_rois(known.name), backup, self._overwrite))
+            folder, rois = self._results.path / known.name, self._run.measured_rois(known.name)
+            entry.write_back(
+                WriteBack(folder / DETECTIONS, rois, folder / backup_name(), self._overwrite, record=folder / RECORD)
+            )
         self._run.finish(known)

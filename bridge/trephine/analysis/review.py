@@ -23,6 +23,7 @@ from trephine.settings import Settings
 from trephine.workspaces.discovery import Inputs, open_inputs
 from trephine.workspaces.entry import Entry
 from trephine.workspaces.files import FileEntry
+from trephine.workspaces.project import ProjectEntry
 
 MAX_UNANALYSED_SHARE = 0.02
 
@@ -42,7 +43,7 @@ def measure(
     """Measure each slide's objects after review, without detecting anything.
 
     They are read from the project's hierarchy, else from a `<stem>.geojson` that holds detections, else from `out`.
-    Where `out` holds the slide's analysis, `mpp`, `roi_class` and `settings` default to what that used.
+    Where the project or `out` holds the slide's analysis, `mpp`, `roi_class` and `settings` default to its own.
     """
     asked = Options(settings or Settings(), mpp, roi_class)
     with (
@@ -52,8 +53,8 @@ def measure(
         for known, entry in run.slides():
             with run.attempt(known):
                 source = _measure_slide(run, known.name, entry, asked, own_settings=settings is not None)
-                if write_back and source == "project":
-                    entry.update_measurements(run.measured_rois(known.name))  # type: ignore[attr-defined]
+                if write_back and source == "project" and isinstance(entry, ProjectEntry):
+                    entry.update_measurements(run.measured_rois(known.name))
                 run.finish(known)
         return run.outcome()
 
@@ -62,24 +63,31 @@ def _measure_slide(run: Run, name: str, entry: Entry, options: Options, *, own_s
     """Returns where the objects came from."""
     results, watch = run.results, Stopwatch()
     earlier, stored = results.records.get(name), results.path / name / DETECTIONS
-    if earlier:
-        settings = msgspec.convert(earlier.settings, Settings)
-        settings = settings.with_morphometry_of(options.settings) if own_settings else settings
-        options = Options(settings, options.mpp or earlier.mpp_given, options.roi_class or earlier.roi_class)
+    # A project's objects may be from another analysis than this folder's.
+    in_project = entry.stored_analysis() if isinstance(entry, ProjectEntry) else None
+    analysis = in_project or earlier
+    if analysis:
+        last = earlier or analysis
+        morphometry = options.settings if own_settings else msgspec.convert(last.settings, Settings)
+        settings = msgspec.convert(analysis.settings, Settings).with_morphometry_of(morphometry)
+        mpp = options.mpp or last.mpp_given or analysis.mpp_given
+        options = Options(settings, mpp, options.roi_class or last.roi_class or analysis.roi_class)
     annotations = entry.annotations()
     with entry.current_objects() as current, entry.open_slide() as slide:
         if current is None and not stored.exists():
             raise InputError(f"{entry.path}: has no objects to measure, here or in {results.path}. Analyse it first.")
         source = "results folder" if current is None else "geojson" if isinstance(entry, FileEntry) else "project"
         scene = Scene.of(slide, annotations, options.mpp, options.roi_class)
-        if earlier and source != "geojson":
-            _refuse_unanalysed(scene, results.path / name / ROIS)
+        if in_project:
+            _refuse_unanalysed(scene, in_project.area)
+        elif earlier and source != "geojson" and (rois := results.path / name / ROIS).exists():
+            _refuse_unanalysed(scene, shapely.union_all([roi.geometry for roi in read_features(rois)]))
         watch.lap("regions")
         features = read_features(current) if current else itertools.chain(read_features(stored), annotations)
-        provenance = earlier.provenance if earlier else _guessed_provenance(current or stored)
+        provenance = analysis.provenance if analysis else _guessed_provenance(current or stored)
         kept_hash = None if current else earlier.detections_hash if earlier else ""
-        asked = options.settings.as_dict(), options.mpp, options.roi_class
-        as_analysed = earlier and asked == (earlier.settings, earlier.mpp_given, earlier.roi_class)
+        asked = provenance, options.settings.as_dict(), options.mpp, options.roi_class
+        as_analysed = earlier and asked == (earlier.provenance, earlier.settings, earlier.mpp_given, earlier.roi_class)
         origin = Origin(provenance, "cpu", source, earlier.inputs_hash if earlier and as_analysed else "", kept_hash)
         results.scratch.mkdir(exist_ok=True)
         made = Path(tempfile.mkdtemp(dir=results.scratch))
@@ -88,16 +96,14 @@ def _measure_slide(run: Run, name: str, entry: Entry, options: Options, *, own_s
     return source
 
 
-def _refuse_unanalysed(scene: Scene, analysed_rois: Path) -> None:
+def _refuse_unanalysed(scene: Scene, analysed: shapely.Geometry) -> None:
     """Tissue that no detector has seen would pass for empty marrow."""
-    if analysed_rois.exists():
-        analysed = shapely.union_all([roi.geometry for roi in read_features(analysed_rois)])
-        share = scene.regions.whole.difference(analysed).area / scene.regions.whole.area
-        if share > MAX_UNANALYSED_SHARE:
-            raise InputError(
-                f"{scene.slide.path}: {share:.0%} of its ROIs lies outside those that were analysed. "
-                "Analyse it again, or restore the ROIs."
-            )
+    share = scene.regions.whole.difference(analysed).area / scene.regions.whole.area
+    if share > MAX_UNANALYSED_SHARE:
+        raise InputError(
+            f"{scene.slide.path}: {share:.0%} of its ROIs lies outside those that were analysed. "
+            "Analyse it again, or restore the ROIs and artifacts."
+        )
 
 
 def _guessed_provenance(objects: Path) -> Provenance:

@@ -26,6 +26,8 @@ class WriteBack:
     overwrite: bool = False
     analysis: str = "marrow"
     """Objects replace only those of the same analysis: `marrow` or `leukocytes`."""
+    record: Path | None = None
+    """The `run.json` that says what made the objects."""
 
 
 class Entry(Protocol):

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from trephine.errors import EditedError, QuPathError
 from trephine.objects.classes import MEASUREMENT_PREFIX
 from trephine.objects.feature import Feature
@@ -18,6 +20,7 @@ from trephine.qupath.transfer import from_qupath, measured, scratch_geojson, to_
 from trephine.slides.open import slide_stem
 from trephine.slides.slide import Slide
 from trephine.workspaces.entry import WriteBack
+from trephine.workspaces.stored_analysis import StoredAnalysis
 
 
 @contextmanager
@@ -45,6 +48,16 @@ def open_project(path: Path, *, write: bool, remap: Mapping[str, str] = {}) -> I
 def entry_key(project_created_ms: int, entry_id: str) -> str:
     """Stays the same when the project is moved or the image renamed."""
     return f"project {project_created_ms} entry {entry_id}"
+
+
+@dataclass(frozen=True)
+class _Found:
+    """All but the detections, from one reading of an image's data: a slide's cells take seconds."""
+
+    annotations: list[Feature]
+    edits: dict[str, str]
+    """In words, by analysis."""
+    stored_analysis: StoredAnalysis | None
 
 
 @dataclass
@@ -76,10 +89,14 @@ class ProjectEntry:
         return self.image.open_slide()
 
     def annotations(self) -> list[Feature]:
-        return list(self._as_found[0])
+        return list(self._as_found.annotations)
+
+    def stored_analysis(self) -> StoredAnalysis | None:
+        """Of the marrow analysis whose objects the image holds, if the image says."""
+        return self._as_found.stored_analysis
 
     def refuse_if_edited(self, analysis: str = "marrow") -> None:
-        if edits := self._as_found[1].get(analysis):
+        if edits := self._as_found.edits.get(analysis):
             raise EditedError(f"{self}: {edits}")
 
     @contextmanager
@@ -94,7 +111,8 @@ class ProjectEntry:
         self._require_writable()
         with self.image_data() as data:
             objects, rois = library("GeoJson").read(update.objects), to_qupath(measured(update.rois))
-            library("Analysis")(data, update.analysis).replace(objects, rois, update.overwrite, update.backup)
+            origin = library("Origin").ofRecord(update.record) if update.record else None
+            library("Analysis")(data, update.analysis).replace(objects, rois, origin, update.overwrite, update.backup)
             self.save(data)
 
     def update_measurements(self, rois: Sequence[tuple[Feature, Mapping[str, float]]]) -> None:
@@ -125,12 +143,13 @@ class ProjectEntry:
         self.__dict__.pop("_as_found", None)
 
     @cached_property
-    def _as_found(self) -> tuple[list[Feature], dict[str, str]]:
-        """The user's annotations and the edits to each analysis, from one reading: a slide's cells take seconds."""
+    def _as_found(self) -> _Found:
         with self.image_data() as data:
             analysis = library("Analysis")
             edits = {str(name): str(analysis(data, name).edits() or "") for name in library("Mark").getANALYSES()}
-            return from_qupath(analysis.usersAnnotations(data)), edits
+            origin = analysis(data).origin()
+            stored = None if origin is None else msgspec.json.decode(str(origin), type=StoredAnalysis)
+            return _Found(from_qupath(analysis.usersAnnotations(data)), edits, stored)
 
     def _require_writable(self) -> None:
         if not self.writable:
