@@ -88,7 +88,8 @@ def test_exported_cells_are_those_that_qupaths_own_export_gives(project, tmp_pat
         cells[2].name = 'Blast?'
         cells[3].locked = true
         cells[4].color = 0xff0000
-        cells[5].metadata['Seen by'] = 'me'
+        if (!qupath.lib.common.GeneralTools.version.startsWith('0.5'))  // Its cells have no metadata.
+            cells[5].metadata['Seen by'] = 'me'
         cells[6].pathClass = null
         cells[7] = PathObjects.createCellObject(ring, null, getPathClass('A'))
         getCurrentHierarchy().getRootObject().addChildObjects(cells)
