@@ -100,6 +100,10 @@ def test_exported_cells_are_those_that_qupaths_own_export_gives(project, tmp_pat
         {one["id"]: one for one in json.loads(path.read_bytes())["features"]}
         for path in (exported(project), tmp_path / "own.geojson")
     )
+    for one in (*ours.values(), *theirs.values()):
+        for part in one.keys() & {"geometry", "nucleusGeometry"}:
+            # QuPath 0.5 starts a repaired ring at any of its vertices.
+            one[part]["coordinates"] = shapely.geometry.shape(one[part]).normalize().wkt
     assert (ours, len(ours)) == (theirs, 1 + 11)
 
 
