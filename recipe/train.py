@@ -104,10 +104,13 @@ def batches(data: Path, work: Path, stage: Stage, seed: int, earlier: Weights | 
         core, femur = (s.part(int(s.maps.shape[1] * HELD_OUT_SHARE), 0, *s.maps.shape[1::-1]) for s in (core, femur))
     drawn = [simulated_sample(PRESET, 1000 * seed + index) for index in range(SIMULATED_SECTIONS)]
     pasted = {"paste_chance": 0.55, "bone_chance": 0.08, "tear_chance": 0.12}
+    dirt = {"dirt_chance": 0.25 if earlier else 0}
     sources = [
-        Source(fields, PRESET, weight=4.4, focus={"megakaryocyte": 0.08}, **pasted),
-        Source([core], PRESET, weight=1, focus={"cell": 0.5, "adipocyte": 0.3}, paste_chance=0.25),
-        Source([femur], PRESET, weight=1.2, focus={"cell": 0.25, "adipocyte": 0.15, "bone": 0.15}, paste_chance=0.1),
+        Source(fields, PRESET, weight=4.4, focus={"megakaryocyte": 0.08}, **pasted, **dirt),
+        Source([core], PRESET, weight=1, focus={"cell": 0.5, "adipocyte": 0.3}, paste_chance=0.25, **dirt),
+        Source(
+            [femur], PRESET, weight=1.2, focus={"cell": 0.25, "adipocyte": 0.15, "bone": 0.15}, paste_chance=0.1, **dirt
+        ),
         Source(drawn, PRESET, weight=1.4, focus={"megakaryocyte": 0.3}, paste_chance=0.2, tear_chance=0.12),
     ]
     if earlier and (hard := mistakes(earlier, [core, femur])):

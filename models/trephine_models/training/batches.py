@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trephine_models.cmlcgan.presets import Preset
-from trephine_models.stains import Rgb
 from trephine_models.training.augment import posed, rescanned, restained
-from trephine_models.training.pasting import Cutting, paste, paste_megakaryocytes, tone, torn
+from trephine_models.training.pasting import Cutting, paste, paste_megakaryocytes, soiled, tone, torn
 from trephine_models.training.samples import Sample
 
 SPOT_SPACING_UM = 4
@@ -29,9 +28,10 @@ class Source:
         paste_chance: float = 0.0,
         bone_chance: float = 0.0,
         tear_chance: float = 0.0,
+        dirt_chance: float = 0.0,
     ) -> None:
         self.samples, self.weight, self.paste_chance, self.bone_chance = samples, weight, paste_chance, bone_chance
-        self.tear_chance = tear_chance
+        self.tear_chance, self.dirt_chance = tear_chance, dirt_chance
         step = round(SPOT_SPACING_UM / preset.map_pixel_size_um)
 
         def spots(masks: list[NDArray[np.bool_]]) -> NDArray[np.int32]:
@@ -70,7 +70,7 @@ class Batches:
     bone: Source | None = None
     """Where bone is taken from, to be pasted into other marrow."""
     twins: bool = False
-    """Whether each crop comes twice in a row: much as it was scanned, and then stained and scanned quite otherwise."""
+    """Whether each crop comes twice in a row: much as it was scanned, and then turned, restained and rescanned."""
 
     def __call__(self, step: int) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         """Images and maps, as in `Sample`, stacked."""
@@ -80,15 +80,17 @@ class Batches:
         count = self.size // 2 if self.twins else self.size
         picks = np.searchsorted(shares, (np.arange(count) + rng.random()) / count * shares[-1])
         crops = [self._crop(rng, self.sources[pick]) for pick in picks]
-        pixels = [image for crop in crops for image in self._imaged(rng, crop.pixels)]
-        return np.stack(pixels), np.stack([crop.maps for crop in crops]).repeat(len(pixels) // count, axis=0)
+        shown = [image for crop in crops for image in self._imaged(rng, crop)]
+        return np.stack([one.pixels for one in shown]), np.stack([one.maps for one in shown])
 
-    def _imaged(self, rng: np.random.Generator, pixels: Rgb) -> list[Rgb]:
-        pixel_um = self.preset.pixel_size_um
+    def _imaged(self, rng: np.random.Generator, crop: Sample) -> list[Sample]:
+        pixels, pixel_um = crop.pixels, self.preset.pixel_size_um
         if not self.twins:
-            return [rescanned(rng, restained(rng, pixels) if rng.random() < 0.85 else pixels, pixel_um)]
+            stained = restained(rng, pixels) if rng.random() < 0.85 else pixels
+            return [Sample(rescanned(rng, stained, pixel_um), crop.maps)]
         mild = restained(rng, pixels, 0.5) if rng.random() < 0.5 else pixels
-        return [mild, rescanned(rng, restained(rng, pixels, 1.35), pixel_um)]
+        wild = rescanned(rng, restained(rng, pixels, 1.35), pixel_um)
+        return [Sample(mild, crop.maps), Sample(np.rot90(wild), np.rot90(crop.maps))]
 
     def _crop(self, rng: np.random.Generator, source: Source) -> Sample:
         side = round(self.crop_um / self.preset.map_pixel_size_um)
@@ -103,6 +105,8 @@ class Batches:
             paste_megakaryocytes(rng, crop, self.cuttings, self.preset)
         if rng.random() < source.tear_chance:
             crop = torn(rng, crop, self.preset)
+        if source.dirt_chance and rng.random() < source.dirt_chance:
+            crop = soiled(rng, crop, self.preset)
         return crop
 
     def _patched(self, rng: np.random.Generator, host: Sample, guest: Sample) -> Sample:

@@ -33,7 +33,7 @@ class Schedule:
     freeze_statistics: bool = False
     """Keep batch normalisation as it is, as fine-tuning on a few regions should."""
     twins: bool = False
-    """Ask for the same maps from the two stainings of each crop, which `Batches.twins` gives."""
+    """Ask for the same maps from the two views of each crop, which `Batches.twins` gives."""
     muon: bool = False
     """Train the generator with Muon, which needs fewer steps than Adam when it starts afresh."""
 

@@ -38,9 +38,9 @@ def rare_class_loss(logits: Tensor, targets: Tensor, known: Tensor, maps: Sequen
 
 
 def twin_loss(logits: Tensor, maps: Sequence[str]) -> Tensor:
-    """How far the maps of every second image are from those of the one before. This reaches unlabelled pixels too."""
+    """How far every second image's maps are from those of the one before, turned. This reaches unlabelled pixels."""
     weights = logits.new_tensor([_CROSS_ENTROPY_WEIGHTS[name] for name in maps])
-    plain = torch.sigmoid(logits[::2].detach())
+    plain = torch.sigmoid(logits[::2].detach()).rot90(dims=(2, 3))
     errors = functional.binary_cross_entropy_with_logits(logits[1::2], plain, reduction="none")
     return (errors.mean(dim=(0, 2, 3)) * weights).sum() / 2
 

@@ -1,4 +1,4 @@
-"""Pasting rare things, megakaryocytes, bone and tears, into other marrow."""
+"""Pasting rare things, megakaryocytes, bone, tears and dirt, into other marrow."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,12 @@ from scipy import ndimage
 
 from trephine_models.cmlcgan.presets import Preset
 from trephine_models.simulator.canvas import Canvas
-from trephine_models.stains import WHITE, Floats, Rgb, from_density, optical_density
+from trephine_models.stains import STAINS, WHITE, Floats, Rgb, from_density, optical_density
 from trephine_models.training.augment import posed
 from trephine_models.training.samples import Sample
 
 MARGIN_UM = 12
+CLEAR_DENSITY = 0.1
 
 
 @dataclass(frozen=True)
@@ -126,3 +127,22 @@ def torn(rng: np.random.Generator, host: Sample, preset: Preset) -> Sample:
     glass = Sample(np.full_like(host.pixels, WHITE), np.zeros_like(host.maps))
     glass.known[:] = 255
     return paste(rng, host, glass, where.astype(np.float32), tone(host.pixels))
+
+
+def soiled(rng: np.random.Generator, host: Sample, preset: Preset) -> Sample:
+    """With a speck of dirt or of precipitated stain on its glass or in a fat cell, which changes no label."""
+    density, pixel_um = optical_density(host.pixels), preset.pixel_size_um
+    room_um = cv2.distanceTransform((density[..., 1] < CLEAR_DENSITY).view(np.uint8), cv2.DIST_L2, 5) * pixel_um
+    radius_um = rng.uniform(4.5, 18)
+    places = np.argwhere(room_um > radius_um + 2)
+    if not len(places):
+        return host
+    canvas, (row, column) = Canvas(rng, density.shape[:2], pixel_um), places[rng.integers(len(places))]
+    rows, columns = np.ogrid[: density.shape[0], : density.shape[1]]
+    away = np.hypot(rows - row, (columns - column) * rng.lognormal(0, 0.25)) * pixel_um / radius_um
+    away = away + rng.uniform(0.05, 0.3) * canvas.noise(radius_um) + rng.uniform(0, 0.1) * canvas.noise(3)
+    grain = np.exp(rng.uniform(0.05, 0.35) * canvas.noise(rng.uniform(1.5, 6)))
+    speck = cv2.GaussianBlur(((away < 1) * grain).astype(np.float32), (0, 0), rng.uniform(0.3, 1.2) / pixel_um)
+    colour = STAINS[0] + rng.uniform(0, 0.6) * STAINS[1] if rng.random() < 0.5 else rng.uniform(0.45, 0.7, 3)
+    density += speck[..., None] * (colour * rng.uniform(0.35, 1.3)).astype(np.float32)
+    return Sample(from_density(density), host.maps)
