@@ -1,6 +1,6 @@
 """Accuracy and robustness on the public marrow: python benchmarks/accuracy.py ../shared [--model FILE] [--held-out]
 
-With --held-out, only the patients and the parts of slides that the recipe's first stage never saw are scored.
+With --held-out, only the patients and the parts of slides that the recipe's `held-out` stage never saw are scored.
 """
 
 import argparse

@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -13,10 +14,12 @@ from shapely.geometry import mapping, shape
 from support import shared
 from trephine.errors import InputError
 from trephine.objects import splitting
-from trephine.objects.encoding import encode_feature
+from trephine.objects.batch import batches_of
+from trephine.objects.encoding import NothingToDrawError, encode_feature
 from trephine.objects.feature import Feature
 from trephine.objects.geojson import read_features, write_features
 from trephine.objects.geometry import valid_for_qupath
+from trephine.objects.stream import open_stream
 
 SQUARE = shapely.box(0, 0, 10, 10)
 GEOMETRY = mapping(SQUARE)
@@ -237,6 +240,29 @@ def test_round_trips_wherever_the_chunks_end(tmp_path_factory, features, chunk):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(splitting, "_CHUNK_BYTES", chunk)
         assert list(read_features(path)) == features
+
+
+OUTLINES = AREAS | paths(st.floats(0, 50)).map(shapely.Polygon)
+CELLS = st.builds(
+    Feature,
+    geometry=OUTLINES,
+    object_type=st.sampled_from(["cell", "cell", "annotation"]),
+    classification=st.just("Myeloid cell"),
+    nucleus=st.none() | OUTLINES,
+    measurements=st.sampled_from([{}, {}, {"Trephine: Confidence": 0.5}]),
+)
+
+
+@given(st.lists(CELLS, max_size=6))
+def test_cells_written_in_bulk_are_those_written_singly(tmp_path_factory, cells):
+    path, singly = tmp_path_factory.getbasetemp() / "bulk.geojson", []
+    with open_stream(path) as stream:
+        for batch in batches_of(cells):
+            stream.write(batch)
+            for cell in batch.features():
+                with suppress(NothingToDrawError):
+                    singly.append(encode_feature(cell))
+    assert sorted(line.rstrip(b",") for line in path.read_bytes().splitlines()[1:-1] if line) == sorted(singly)
 
 
 @given(paths(st.floats(0, 0.2)) | paths(st.floats(-1e5, 1e5)))

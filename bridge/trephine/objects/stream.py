@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import orjson
 import shapely
+from numpy.typing import NDArray
 
 from trephine.objects.batch import Batch, Geometries
 from trephine.objects.encoding import NothingToDrawError, encode_feature
 from trephine.objects.feature import Feature
+from trephine.objects.geometry import snapped
 
 
 class ObjectStream:
@@ -28,14 +31,20 @@ class ObjectStream:
                 self._write(encode_feature(feature))
 
     def write(self, batch: Batch) -> None:
-        if batch.snapped:
-            plain = (shapely.get_type_id(batch.outlines) == shapely.GeometryType.POLYGON) & (
-                shapely.get_num_interior_rings(batch.outlines) == 0
-            )
-            if plain.any():
-                self._write(_encode_rings(batch if plain.all() else batch[plain]))
-            batch = batch[~plain]
-        self.write_features(batch.features())
+        plain = _one_ring(batch.outlines)
+        if not batch.snapped:
+            batch = replace(batch, outlines=snapped(batch.outlines), nuclei=snapped(batch.nuclei))
+            plain &= shapely.is_valid(batch.outlines) & np.isnan(batch.confidence) & (not batch.drawn)
+            if not shapely.is_missing(batch.nuclei).all():
+                plain &= _one_ring(batch.nuclei) & shapely.is_valid(batch.nuclei)
+        if plain.any():
+            self._write(_encode_rings(batch if plain.all() else batch[plain]))
+        self.write_features(batch[~plain].features())
+
+
+def _one_ring(shapes: Geometries) -> NDArray[np.bool_]:
+    polygons = (shapely.get_type_id(shapes) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(shapes)
+    return polygons & (shapely.get_num_interior_rings(shapes) == 0)
 
 
 def _encode_rings(batch: Batch) -> bytes:
