@@ -7,7 +7,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from marrow import write_slide
+from support import trephine
 from trephine.measurements.megakaryocytes import NAMES
 from trephine.settings import Settings
 from trephine.tables import read_table
@@ -97,3 +100,9 @@ def test_the_python_examples_run(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, text=True)
     assert "simulated-01" in printed
     assert (tmp_path / "cohort/report.html").exists()
+
+
+@pytest.mark.parametrize("command", ["analyze", "measure", "evaluate", "leukocytes classify"])
+def test_a_pixel_size_of_zero_is_wrong_usage_and_not_the_slides_own(tmp_path, command):
+    arguments = write_slide(tmp_path / "a.tif"), "--out", tmp_path / "out", "--mpp", "0"
+    assert "must be above 0" in trephine(*command.split(), *arguments, status=2).stderr

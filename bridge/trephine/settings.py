@@ -2,13 +2,14 @@
 
 import difflib
 import hashlib
+import math
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from trephine.errors import InputError
+from trephine.errors import InputError, UsageError
 
 MAX_BYTES = 2**16
 
@@ -57,6 +58,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         """Of the settings that are meant to change results."""
         meant = {name: float(value) for name, value in self.as_dict().items() if name not in ("tile_um", "float32")}
         return hashlib.sha256(msgspec.json.encode(meant, order="sorted")).hexdigest()[:16]
+
+
+def check_mpp(mpp: float | None) -> None:
+    if mpp is not None and not (math.isfinite(mpp) and mpp > 0):
+        raise UsageError(f"--mpp is the pixel size in µm, and must be above 0; it is {mpp}.")
 
 
 def load_settings(path: Path | None) -> Settings:

@@ -1,18 +1,16 @@
 """What the user asked of a run."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
 import msgspec
 
-from trephine.errors import UsageError
 from trephine.objects import classes
 from trephine.objects.feature import Feature
 from trephine.results.record import Provenance
-from trephine.settings import Settings
+from trephine.settings import Settings, check_mpp
 from trephine_models.cmlcgan.weights import Weights
 
 METHODS = ("network", "watershed")
@@ -28,8 +26,7 @@ class Options:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        if self.mpp is not None and not (math.isfinite(self.mpp) and self.mpp > 0):
-            raise UsageError(f"--mpp is the pixel size in µm, and must be above 0; it is {self.mpp}.")
+        check_mpp(self.mpp)
 
     @property
     def provenance(self) -> Provenance:
@@ -47,6 +44,5 @@ class Options:
         ]
         asked = self.mpp, self.roi_class, self.provenance, self.settings.as_dict()
         inputs = version("trephine"), fingerprint, pixel_size_um, asked
-        return hashlib.sha256(repr(inputs).encode() + b"".join(sorted(map(msgspec.json.encode, guides)))).hexdigest()[
-            :32
-        ]
+        content = repr(inputs).encode() + b"".join(sorted(map(msgspec.json.encode, guides)))
+        return hashlib.sha256(content).hexdigest()[:32]

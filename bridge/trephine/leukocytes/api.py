@@ -16,6 +16,7 @@ from trephine.leukocytes.labelled import Labelled, gather
 from trephine.progress import Progress, silent
 from trephine.reports.leukocytes import write_evaluation_report
 from trephine.results.record import FORMAT_VERSION
+from trephine.settings import check_mpp
 from trephine.workspaces.discovery import Inputs, open_inputs
 from trephine_models.leukocytes import storage
 from trephine_models.leukocytes.evaluation import FOLDS, Scores, cross_validate, score_model
@@ -61,7 +62,7 @@ def classify_leukocytes(
         raise UsageError(f"There is no network '{network}'. Choose one of {', '.join(LEAST_POSTERIOR)}.")
     if cropped and roi_class:
         raise UsageError("--cropped takes the whole of each image, so it does not go with --roi-class.")
-    _check(mpp)
+    check_mpp(mpp)
     loaded = storage.load(Path(model) if model else storage.SHIPPED)
     options = Options(loaded, network, cropped, mpp, roi_class, write_back, overwrite)
     with (
@@ -85,7 +86,7 @@ def train_leukocytes(
     An input is a folder with a sub-folder of images for each type, or slides or a QuPath project whose annotations
     have the types as classes. `credit` says whose cells they are, in the file and in each report.
     """
-    _check(mpp)
+    check_mpp(mpp)
     if Path(out).is_dir():
         raise UsageError(f"{out}: is a folder. Name the model file to write, such as {Path(out) / 'model.json'}.")
     labelled = gather(inputs, mpp, remap, progress, for_training=True)
@@ -107,7 +108,7 @@ def evaluate_leukocytes(
 
     Inputs are as for `train_leukocytes`. With `model`, a file or `"shipped"`, that model is scored as it stands.
     """
-    _check(mpp)
+    check_mpp(mpp)
     loaded = storage.load(storage.SHIPPED if model == "shipped" else Path(model)) if model else None
     labelled = gather(inputs, mpp, remap, progress, for_training=loaded is None)
     scores = score_model(loaded, labelled.examples) if loaded else cross_validate(labelled.examples)
@@ -123,8 +124,3 @@ def evaluate_leukocytes(
     write_evaluation_report(report, scores, method, labelled)
     write_file(Path(out) / "metrics.json", orjson.dumps(metrics, option=orjson.OPT_INDENT_2))
     return Evaluation(scores, labelled, report)
-
-
-def _check(mpp: float | None) -> None:
-    if mpp is not None and not mpp > 0:
-        raise UsageError(f"--mpp is a pixel's width in µm, and {mpp} cannot be one.")

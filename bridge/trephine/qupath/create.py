@@ -1,6 +1,5 @@
 """Making a QuPath project from slide files and the GeoJSON beside them."""
 
-import math
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ from trephine.qupath.outcome import Outcome
 from trephine.qupath.scripting import install_scripts
 from trephine.qupath.server import calibrate, server_slide
 from trephine.qupath.transfer import to_qupath
+from trephine.settings import check_mpp
 from trephine.workspaces.discovery import Inputs, open_inputs
 from trephine.workspaces.files import FileEntry
 
@@ -33,8 +33,7 @@ def create_project(
     Each series of a file becomes an image. Images are typed as H&E, and calibrated by `mpp` or else by their file.
     """
     out = Path(out).absolute()
-    if mpp is not None and not (math.isfinite(mpp) and mpp > 0):
-        raise UsageError(f"--mpp is the pixel size in µm, and must be above 0; it is {mpp}.")
+    check_mpp(mpp)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out}: exists already. A project needs a new or empty folder.")
     out.parent.mkdir(parents=True, exist_ok=True)

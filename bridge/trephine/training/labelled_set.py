@@ -9,6 +9,7 @@ import numpy as np
 from trephine.errors import InputError
 from trephine.objects import classes
 from trephine.progress import Progress
+from trephine.settings import check_mpp
 from trephine.slides.fingerprint import fingerprint
 from trephine.slides.open import SLIDE_SUFFIXES, slide_stem
 from trephine.tables import read_table
@@ -33,6 +34,7 @@ def load_patches(
     progress: Progress,
 ) -> list[Patch]:
     """`patients` is a table with `slide` and `patient`. Without it, each slide is taken as a patient."""
+    check_mpp(mpp)
     paths, patches, pixels = as_paths(inputs), [], 0
     first_name: dict[str, str] = {}
     for path, patch in _read(paths, mpp, preset, remap, progress):
