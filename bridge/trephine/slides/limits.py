@@ -22,7 +22,11 @@ def check_size(path: Path, size: tuple[int, int]) -> None:
 def check_decodable(path: Path, size: tuple[int, int], bytes_per_sample: int = 1) -> None:
     limit = MAX_PIXELS_DECODED_AT_ONCE // bytes_per_sample**2  # Deeper pixels are held twice while they are scaled.
     if size[0] * size[1] > limit:
-        raise SlideError(
-            f"{path}: {size[0]:,} × {size[1]:,} pixels are stored in one piece, and the limit for that is {limit:,}. "
-            "Export it from QuPath as a tiled OME-TIFF."
-        )
+        raise too_large_a_piece(path, limit)
+
+
+def too_large_a_piece(path: Path, limit: int = MAX_PIXELS_DECODED_AT_ONCE) -> SlideError:
+    return SlideError(
+        f"{path}: more than the limit of {limit:,} pixels are stored in one piece. "
+        "Export it from QuPath as a tiled OME-TIFF."
+    )
