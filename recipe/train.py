@@ -15,13 +15,13 @@ from real_labels import SLIDE_PIXEL_UM, field_labels, slide_labels
 
 from trephine.files import write_file
 from trephine.regions.overview import Overview
-from trephine.regions.stain import stain_gains
+from trephine.regions.stain import stain_table
 from trephine.slides.open import open_slide
 from trephine_models.cmlcgan.generator import Generator
 from trephine_models.cmlcgan.inference import Network
 from trephine_models.cmlcgan.presets import PRESETS
 from trephine_models.cmlcgan.weights import Weights, load_weights
-from trephine_models.stains import with_gains
+from trephine_models.stains import looked_up
 from trephine_models.training.batches import Batches, Source
 from trephine_models.training.collage import donor_nuclei, renucleated
 from trephine_models.training.fine_tuning import simulated_sample
@@ -60,8 +60,8 @@ def real_sample(path: Path, work: Path) -> Sample:
         sample = make_sample(*(slide_labels(path) if path.stem in SLIDE_PIXEL_UM else field_labels(path)), PRESET)
         np.savez(cache, pixels=sample.pixels, maps=sample.maps)
     with open_slide(path) as slide:
-        gains = stain_gains(slide, Overview.read(slide, (SLIDE_PIXEL_UM.get(path.stem, 0.25),) * 2, []))
-    return Sample(with_gains(np.load(cache)["pixels"], gains), np.load(cache)["maps"])
+        table = stain_table(slide, Overview.read(slide, (SLIDE_PIXEL_UM.get(path.stem, 0.25),) * 2, []))
+    return Sample(looked_up(np.load(cache)["pixels"], table), np.load(cache)["maps"])
 
 
 def mistakes(weights: Weights, slides: list[Sample]) -> list[Sample]:

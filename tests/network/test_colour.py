@@ -3,14 +3,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from marrow import area, section, write_slide
+from support import shared
 from trephine.api import analyze
 from trephine.regions.scene import Scene
 from trephine.slides.open import open_slide
 from trephine_models.cmlcgan.presets import PRESETS
 from trephine_models.cmlcgan.weights import load_weights
-from trephine_models.stains import gains_to_standard, with_gains
+from trephine_models.stains import LEVELS, STAINS, from_density, optical_density, standard_table
 
 PIXELS = section().pixels
 
@@ -20,12 +25,15 @@ def as_seen(path, pixels, preset="slim", roi=(0, 0, 512, 512)):
         return Scene.of(slide, [area(shapely.box(*roi))], None, None).colouring(PRESETS[preset])(pixels).astype(int)
 
 
-@pytest.mark.parametrize("gains", [(0.65, 0.65, 0.65), (1.3, 1.3, 1.3), (1.1, 0.85, 0.8)])
-def test_the_network_sees_one_colour_however_the_slide_is_stained(tmp_path, gains):
-    changed = with_gains(PIXELS, np.array(gains, np.float32))
-    assert np.abs(as_seen(tmp_path / "a.tif", PIXELS) - as_seen(tmp_path / "b.tif", changed)).mean() < 2
-    plain, other = (as_seen(tmp_path / "c.tif", pixels, "paper") for pixels in (PIXELS, changed))
-    assert np.abs(plain - other).mean() > 4
+@pytest.mark.parametrize("strengths", [(0.6, 0.6, 0.6), (1.4, 1.4, 1.4), (0.8, 1.4, 1.1), (1.3, 0.7, 1)])
+def test_the_network_sees_one_colour_however_the_slide_is_stained(tmp_path, strengths):
+    field = tifffile.imread(shared("data/marrow-fields/graz_0002_01.tif"))[::2, ::2].copy()
+    changed = from_density(optical_density(field) @ np.linalg.inv(STAINS) @ np.diag(strengths) @ STAINS)
+
+    def difference(preset):
+        return np.abs(as_seen(tmp_path / "a.tif", field, preset) - as_seen(tmp_path / "b.tif", changed, preset)).mean()
+
+    assert difference("slim") < 0.3 * difference("paper")
 
 
 def test_the_rois_do_not_change_the_colour(tmp_path):
@@ -34,8 +42,15 @@ def test_the_rois_do_not_change_the_colour(tmp_path):
 
 
 def test_glass_is_left_as_it_is_and_a_faint_wall_does_not_become_a_nucleus():
-    assert gains_to_standard(np.full((8, 8, 3), 240, np.uint8)).tolist() == [1, 1, 1]
-    assert gains_to_standard(np.full((8, 8, 3), (228, 215, 228), np.uint8)).max() <= 2.5
+    assert np.array_equal(standard_table(np.full((8, 8, 3), 240, np.uint8)), LEVELS)
+    assert standard_table(np.full((8, 8, 3), (228, 215, 228), np.uint8))[215, 0, 1] > 175
+
+
+@given(arrays(np.uint8, st.tuples(st.integers(1, 6), st.just(1), st.just(3))))
+def test_the_standard_colours_keep_white_and_the_order_of_levels(pixels):
+    table = standard_table(pixels)[:, 0].astype(int)
+    assert table[240].tolist() == [240] * 3
+    assert np.diff(table, axis=0).min() >= 0
 
 
 def test_weights_of_format_1_keep_their_hash_and_their_colours(tmp_path):

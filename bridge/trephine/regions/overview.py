@@ -13,7 +13,7 @@ from shapely import Geometry
 from trephine.errors import SlideError
 from trephine.objects.raster import mask_of, polygons_of, smoothed
 from trephine.slides.slide import Rgb, Slide
-from trephine_models.stains import WHITE
+from trephine_models.stains import WHITE, looked_up
 
 PIXEL_UM = 8.0
 MAX_PIXELS = 24_000_000
@@ -91,4 +91,4 @@ class Overview:
 
     def balanced(self, pixels: Rgb) -> Rgb:
         """Any pixels of this slide, with its glass made neutral and of a fixed brightness."""
-        return np.asarray(cv2.LUT(pixels, self._balance), np.uint8)
+        return looked_up(pixels, self._balance)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -16,10 +15,10 @@ from trephine.objects.batch import Geometries
 from trephine.objects.feature import Feature
 from trephine.regions.overview import COARSE_UM, Overview, could_be_glass, pixel_size
 from trephine.regions.rois import Regions, choose_regions, of_class
-from trephine.regions.stain import check_stain, stain_gains
+from trephine.regions.stain import check_stain, stain_table
 from trephine.slides.slide import Rgb, Slide
 from trephine_models.cmlcgan.presets import Preset
-from trephine_models.stains import with_gains
+from trephine_models.stains import LEVELS, looked_up
 
 EDGE_UM = 1.5
 
@@ -61,9 +60,8 @@ class Scene:
         """What turns any pixels of this slide into those that a network of `preset` expects."""
         if not preset.standard_colour:
             return self.overview.balanced
-        levels = self.overview.balanced(np.arange(256, dtype=np.uint8).repeat(3).reshape(256, 1, 3))
-        levels = with_gains(levels, stain_gains(self.slide, self.overview))
-        return lambda pixels: np.asarray(cv2.LUT(pixels, levels), np.uint8)
+        table = looked_up(self.overview.balanced(LEVELS), stain_table(self.slide, self.overview))
+        return lambda pixels: looked_up(pixels, table)
 
     def in_um(self, shapes: _Shapes) -> _Shapes:
         return shapely.transform(shapes, lambda points: points * self.pixel_size_um)
