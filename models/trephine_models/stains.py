@@ -34,7 +34,7 @@ def from_density(density: Floats) -> Rgb:
 
 
 def standard_table(pixels: Rgb) -> Rgb:
-    """A look-up table that gives the darkest nuclei the standard colour, and cytoplasm the standard depth."""
+    """A look-up table that gives the darkest nuclei the standard colour, and typical cytoplasm the standard depth."""
     density = optical_density(pixels).reshape(-1, 3)
     stained = density[density[:, 1] > max(0.15 * float(np.quantile(density[:, 1], 0.99)), 0.03)]
     if not len(stained):

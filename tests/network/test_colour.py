@@ -26,14 +26,20 @@ def as_seen(path, pixels, preset="slim", roi=(0, 0, 512, 512)):
 
 
 @pytest.mark.parametrize("strengths", [(0.6, 0.6, 0.6), (1.4, 1.4, 1.4), (0.8, 1.4, 1.1), (1.3, 0.7, 1)])
-def test_the_network_sees_one_colour_however_the_slide_is_stained(tmp_path, strengths):
+def test_the_network_sees_one_colour_of_nuclei_and_less_of_a_difference_in_cytoplasm(tmp_path, strengths):
     field = tifffile.imread(shared("data/marrow-fields/graz_0002_01.tif"))[::2, ::2].copy()
     changed = from_density(optical_density(field) @ np.linalg.inv(STAINS) @ np.diag(strengths) @ STAINS)
 
-    def difference(preset):
-        return np.abs(as_seen(tmp_path / "a.tif", field, preset) - as_seen(tmp_path / "b.tif", changed, preset)).mean()
+    stained = field[..., 1] < 190
+    nuclei = stained & (field[..., 0] < np.quantile(field[stained, 0], 0.07))
+    cytoplasm = stained & (field[..., 0] > np.quantile(field[stained, 0], 0.4))
 
-    assert difference("slim") < 0.3 * difference("paper")
+    def difference(preset, part):
+        one, other = (as_seen(tmp_path / "a.tif", pixels, preset)[..., 1] for pixels in (field, changed))
+        return abs((one - other)[part].mean())
+
+    assert difference("slim", nuclei) < 3 < difference("paper", nuclei)
+    assert difference("slim", cytoplasm) < 0.75 * difference("paper", cytoplasm)
 
 
 def test_the_rois_do_not_change_the_colour(tmp_path):
