@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trephine.analysis.options import Options
 from trephine.analysis.outputs import Origin, Stopwatch, write_outputs
-from trephine.detection.engine import engine_for
+from trephine.detection.engine import Engine, engine_for
 from trephine.detection.network import NetworkDetector
 from trephine.measurements.tally import clipped_areas, inside
 from trephine.objects import classes
@@ -39,21 +39,19 @@ def analyze_slide(job: Job, progress: Progress = silent) -> Path:
     watch, options = Stopwatch(), job.options
     job.scratch.mkdir(exist_ok=True)
     made = Path(tempfile.mkdtemp(dir=job.scratch))
+    engine = options.weights and engine_for(options.weights, options.device, float32=options.settings.float32)
     with job.entry.open_slide() as slide:
         scene = Scene.of(slide, job.annotations, options.mpp, options.roi_class)
         watch.lap("regions")
-        found = _watershed(job, scene, made) if options.weights is None else _network(job, scene, watch, progress)
+        found = _network(job, engine, scene, watch, progress) if engine else _watershed(job, scene, made)
         origin = Origin(options.provenance, options.device, "analysis", job.inputs_hash)
         write_outputs(made, job.name, (_in_rois(batch, scene) for batch in found), scene, options, origin, watch)
     return made
 
 
-def _network(job: Job, scene: Scene, watch: Stopwatch, progress: Progress) -> Iterator[Batch]:
-    options = job.options
-    assert options.weights is not None
-    engine = engine_for(options.weights, options.device, float32=options.settings.float32)
-    colouring = scene.colouring(options.weights.preset)
-    detector = NetworkDetector(engine, scene.slide, scene.pixel_size_um, colouring, options.settings)
+def _network(job: Job, engine: Engine, scene: Scene, watch: Stopwatch, progress: Progress) -> Iterator[Batch]:
+    colouring = scene.colouring(engine.weights.preset)
+    detector = NetworkDetector(engine, scene.slide, scene.pixel_size_um, colouring, job.options.settings)
     area = without_bare_glass(scene.overview, scene.regions.whole)
     yield from detector.detect(area, lambda done, total: progress(job.name, done, total))
     watch.seconds |= {f"{stage}_all_threads": seconds for stage, seconds in detector.seconds.items()}

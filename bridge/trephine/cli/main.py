@@ -1,5 +1,6 @@
 """The `trephine` command: its sub-commands and exit statuses."""
 
+import gc
 import io
 import sys
 
@@ -39,3 +40,5 @@ def main() -> None:
     except (TrephineError, ModelError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # Python would search all objects for cycles on its way out.

@@ -2,7 +2,7 @@
 
 import math
 import os
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
 
 from trephine_models.cmlcgan.device import choose_device, uses_integers
 from trephine_models.cmlcgan.inference import Network
@@ -16,18 +16,24 @@ MAX_FLOAT_TILE_UM, MAX_PLAIN_TILE_UM = 768, 192
 
 class Engine:
     def __init__(self, weights: Weights, device: str = "auto", *, float32: bool = False) -> None:
-        self.weights, self.device, self._float32 = weights, choose_device(device), float32
-        self._cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.threads = min(self._cores, MAX_THREADS[self.device])
+        self.weights, self.device = weights, choose_device(device)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.threads = min(cores, MAX_THREADS[self.device])
         self.largest_tile_um = (
             math.inf if self.device == "cpu" and uses_integers(float32=float32) else MAX_FLOAT_TILE_UM
         )
         if not weights.preset.stem:
             self.largest_tile_um = MAX_PLAIN_TILE_UM
+        loader = ThreadPoolExecutor(1)
+        self._load = loader.submit(
+            Network.load, weights, self.device, callers=self.threads, cores=cores, float32=float32
+        )
+        loader.shutdown(wait=False)
 
-    @cached_property
+    @property
     def network(self) -> Network:
-        return Network.load(self.weights, self.device, callers=self.threads, cores=self._cores, float32=self._float32)
+        """Waits for it. It loads while the caller opens a slide and reads the first tiles."""
+        return self._load.result()
 
 
 _latest: dict[tuple[str, str, bool], Engine] = {}

@@ -75,7 +75,6 @@ class NetworkDetector:
         """The objects in and near `area`, each once and whole."""
         in_map = shapely.transform(area, lambda points: points / self._scale)
         tiles = plan_tiles(in_map, self._size, self._preset, min(self._settings.tile_um, self._engine.largest_tile_um))
-        self._network = self._engine.network
         at_seam: dict[str, list[Geometries]] = defaultdict(list)
         megakaryocytes, evidence, blurred, judged_blocks = [], [], [], 0
         progress(0, len(tiles))
@@ -108,10 +107,10 @@ class NetworkDetector:
 
     def _find(self, tile: Tile) -> _Found:
         start = time.thread_time()
-        pixels = self._read(tile)
+        pixels, network = self._read(tile), self._engine.network
         read, before = time.thread_time(), time.perf_counter()
         left, top, right, bottom = (side * self._preset.image_px_per_map_px for side in tile.mirrored)
-        maps = self._network.predict(pixels, (left, top, right, bottom))
+        maps = network.predict(pixels, (left, top, right, bottom))
         predicted, waited = time.thread_time(), time.perf_counter() - before
         found = self._outline(tile, pixels, maps)
         found.seconds = {"read": read - start, "network": waited, "outline": time.thread_time() - predicted}

@@ -1,6 +1,7 @@
 """The report of one slide."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,9 @@ def write_slide_report(
     diameters = 2 * each["radius_um"][np.isfinite(each["radius_um"])]
     counts, _ = np.histogram(np.clip(diameters, *DIAMETER_EDGES_UM[[0, -1]]), DIAMETER_EDGES_UM)
     doubtful = np.where(each["review_rank"] <= LEAST_CERTAIN, each["review_rank"], np.nan)
+    with ThreadPoolExecutor(1) as beside:
+        overview = beside.submit(slide_pictures.overview, scene, measured)
+        gallery = slide_pictures.gallery(scene, measured, each["radius_um"])
     write_page(
         path,
         "slide.html",
@@ -38,10 +42,10 @@ def write_slide_report(
         normal=NORMAL_CELLULARITY,
         plain_cellularity=measured.slide.plain_cellularity,
         segments=[None if np.isnan(value) else value for value in measured.slide.segments],
-        overview=slide_pictures.overview(scene, measured),
+        overview=overview.result(),
         cluster_map=slide_pictures.cluster_map(scene, measured) if len(each["radius_um"]) else None,
         cluster_colours=(slide_pictures.DENSE, slide_pictures.LOOSE, slide_pictures.SINGLE),
-        gallery=slide_pictures.gallery(scene, measured, each["radius_um"]),
+        gallery=gallery,
         doubtful=slide_pictures.gallery(scene, measured, doubtful) if len(diameters) > 2 * LEAST_CERTAIN else [],
         sized=len(diameters),
         histogram=list(zip(DIAMETER_EDGES_UM.tolist(), counts.tolist(), strict=False)),

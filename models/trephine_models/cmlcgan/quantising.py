@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trephine_models.cmlcgan.architecture import BATCH_NORM_EPSILON, Step
 from trephine_models.stains import Floats
 
-CEILING_DEVIATIONS = 10
+CEILING_DEVIATIONS = 8
 MAX_WEIGHT = 64
 """Without VNNI, a processor sums two products of 255 and a weight in 16 bits. Larger weights would overflow."""
 
