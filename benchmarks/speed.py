@@ -1,12 +1,14 @@
 """A whole analysis against its peers, side by side: python benchmarks/speed.py ../shared/data [--scale]
 
-Trephine is timed from the start of its process to its last file. QuPath's cell detection is timed alone, in a Java
-that has already started and warmed up, on the same ROIs and on all cores. --scale adds slides of 200 mm².
+Trephine is timed from the start of its process to its last file, as the median of three runs. QuPath's cell detection
+is timed alone, in a Java that has already started and warmed up, on the same ROIs and on all cores. --scale adds slides
+of 200 mm². What takes a minute varies little, and runs once.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,7 +37,9 @@ PAPER_SETTINGS = {
 PAPER_PRESET_MM2 = 0.5
 
 
-def time_trephine(slide: Path, out: Path, *options: str | Path) -> float:
+def run_trephine(slide: Path, out: Path, *options: str | Path) -> tuple[float, int, dict]:
+    """Seconds, peak memory in kB, and `run.json`."""
+    shutil.rmtree(out / slide.stem, ignore_errors=True)
     start = time.perf_counter()
     command = [sys.executable, "-m", "trephine", "analyze", slide, "--out", out, *options]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -43,11 +47,18 @@ def time_trephine(slide: Path, out: Path, *options: str | Path) -> float:
     seconds = time.perf_counter() - start
     if status:
         sys.exit(f"Trephine failed on {slide}; see {out / 'slides.csv'}")
-    record = json.loads((out / slide.stem / "run.json").read_bytes())
+    return seconds, usage.ru_maxrss, json.loads((out / slide.stem / "run.json").read_bytes())
+
+
+def time_trephine(slide: Path, out: Path, *options: str | Path) -> float:
+    runs = [run_trephine(slide, out, *options)]
+    runs += [run_trephine(slide, out, *options) for _ in range(2 if runs[0][0] < 60 else 0)]
+    seconds, peak_kb, record = sorted(runs, key=lambda run: run[0])[len(runs) // 2]
     print(
-        f"{slide.stem}{' in float32' if options else ''} on {record['device']}: {seconds:.1f} s, "
+        f"{slide.stem}{' in float32' if options else ''} on {record['device']}: {seconds:.1f} s "
+        f"{[round(run[0], 1) for run in runs]}, "
         f"{record['row']['roi_area_mm2']:.1f} mm² of ROI, {record['row']['n_cells']:.0f} cells, "
-        f"peak {usage.ru_maxrss / 1e6:.2f} GB\n  stages: {record['timings_s']}",
+        f"peak {peak_kb / 1e6:.2f} GB\n  stages: {record['timings_s']}",
         flush=True,
     )
     return seconds
