@@ -61,7 +61,8 @@ def real_sample(path: Path, work: Path) -> Sample:
         np.savez(cache, pixels=sample.pixels, maps=sample.maps)
     with open_slide(path) as slide:
         table = stain_table(slide, Overview.read(slide, (SLIDE_PIXEL_UM.get(path.stem, 0.25),) * 2, []))
-    return Sample(looked_up(np.load(cache)["pixels"], table), np.load(cache)["maps"])
+    with np.load(cache) as stored:
+        return Sample(looked_up(stored["pixels"], table), stored["maps"])
 
 
 def mistakes(weights: Weights, slides: list[Sample]) -> list[Sample]:

@@ -11,12 +11,18 @@ from trephine.objects.feature import Feature
 from trephine.objects.geojson import read_features, write_features
 from trephine_models.simulator.marrow import Marrow, simulate_section
 from trephine_models.simulator.megakaryocytes import Megakaryocytes
+from trephine_models.stains import STAINS, from_density, optical_density
 
 
 @cache
 def section(side=512, seed=0, **marrow):
     """Simulated, at 0.5 µm per pixel."""
     return simulate_section(Marrow(**{"megakaryocytes": Megakaryocytes(120, 14), **marrow}), (side, side), 0.5, seed)
+
+
+def restained(pixels, strengths):
+    """With haematoxylin, eosin and the rest multiplied by `strengths`."""
+    return from_density(optical_density(pixels) @ np.linalg.inv(STAINS) @ np.diag(strengths) @ STAINS)
 
 
 def write_slide(path, pixels=None, annotations=None, mpp=0.5, **options):

@@ -4,15 +4,13 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import tifffile
 
-from marrow import found, write_slide
+from marrow import found, restained, write_slide
 from support import shared
 from trephine.api import analyze
 from trephine.tables import read_table
-from trephine_models.stains import STAINS, from_density, optical_density
 
 
 def test_the_marrow_fields(tmp_path):
@@ -31,7 +29,7 @@ def test_the_marrow_fields(tmp_path):
 @pytest.mark.parametrize("strengths", [(0.5, 0.5, 0.5), (1.5, 1.5, 1.5), (0.7, 1.5, 1.1), (1.4, 0.6, 1)])
 def test_another_stain_gives_the_same_marrow(tmp_path, strengths):
     field = tifffile.imread(shared("data/marrow-fields/graz_0001_02.tif"))
-    changed = from_density(optical_density(field) @ np.linalg.inv(STAINS) @ np.diag(strengths) @ STAINS)
+    changed = restained(field, strengths)
     slides = [write_slide(tmp_path / f"{n}.tif", pixels, mpp=0.25) for n, pixels in enumerate([field, changed])]
     plain, other = (row for _, row in analyze(slides, tmp_path / "out").table.iterrows())
     assert other.n_cells == pytest.approx(plain.n_cells, rel=0.05)

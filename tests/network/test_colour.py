@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from marrow import area, section, write_slide
+from marrow import area, restained, section, write_slide
 from support import shared
 from trephine.api import analyze
 from trephine.regions.scene import Scene
 from trephine.slides.open import open_slide
 from trephine_models.cmlcgan.presets import PRESETS
 from trephine_models.cmlcgan.weights import load_weights
-from trephine_models.stains import LEVELS, STAINS, from_density, optical_density, standard_table
+from trephine_models.stains import LEVELS, standard_table
 
 PIXELS = section().pixels
 
@@ -28,7 +28,7 @@ def as_seen(path, pixels, preset="slim", roi=(0, 0, 512, 512)):
 @pytest.mark.parametrize("strengths", [(0.6, 0.6, 0.6), (1.4, 1.4, 1.4), (0.8, 1.4, 1.1), (1.3, 0.7, 1)])
 def test_the_network_sees_one_colour_of_nuclei_and_less_of_a_difference_in_cytoplasm(tmp_path, strengths):
     field = tifffile.imread(shared("data/marrow-fields/graz_0002_01.tif"))[::2, ::2].copy()
-    changed = from_density(optical_density(field) @ np.linalg.inv(STAINS) @ np.diag(strengths) @ STAINS)
+    changed = restained(field, strengths)
 
     stained = field[..., 1] < 190
     nuclei = stained & (field[..., 0] < np.quantile(field[stained, 0], 0.07))

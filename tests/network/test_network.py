@@ -8,6 +8,7 @@ import torch
 
 from marrow import section, write_slide
 from trephine.api import Settings, analyze
+from trephine.detection.engine import engine_for
 from trephine_models.cmlcgan.architecture import generator_steps
 from trephine_models.cmlcgan.device import choose_device
 from trephine_models.cmlcgan.discriminator import Discriminator
@@ -74,6 +75,16 @@ def test_integers_draw_nearly_the_maps_of_floats(tmp_path):
         analyze(slide, tmp_path / str(exact), settings=Settings(float32=exact)).table.iloc[0] for exact in (True, False)
     )
     assert list(integers[counts]) == pytest.approx(list(floats[counts]), rel=0.005)
+
+
+def test_an_engine_is_kept_unless_its_network_failed_to_load():
+    kept = engine_for(load_weights(), "cpu", float32=False)
+    assert kept.network is engine_for(load_weights(), "cpu", float32=False).network
+    broken = replace(load_weights(), tensors={})
+    failed = engine_for(broken, "cpu", float32=False)
+    with pytest.raises(KeyError):
+        _ = failed.network
+    assert engine_for(broken, "cpu", float32=False) is not failed
 
 
 def test_a_tile_is_halved_after_running_out_of_memory():

@@ -35,14 +35,20 @@ class Engine:
         """Waits for it. It loads while the caller opens a slide and reads the first tiles."""
         return self._load.result()
 
+    @property
+    def failed(self) -> bool:
+        return self._load.done() and self._load.exception() is not None
+
 
 _latest: dict[tuple[str, str, bool], Engine] = {}
 
 
 def engine_for(weights: Weights, device: str, *, float32: bool) -> Engine:
-    """The engine that this process used last, if it is the same."""
+    """The engine that this process used last, if it is the same and its network has not failed to load."""
     key = weights.hash, device, float32
-    engine = _latest.get(key) or Engine(weights, device, float32=float32)
+    engine = _latest.get(key)
+    if engine is None or engine.failed:
+        engine = Engine(weights, device, float32=float32)
     _latest.clear()
     _latest[key] = engine
     return engine
