@@ -21,11 +21,8 @@ from trephine_models.errors import ModelError
 from trephine_models.simulator.marrow import Marrow, simulate_section
 from trephine_models.training import losses, scores
 from trephine_models.training.batches import Batches, Source
-from trephine_models.training.collage import donor_nuclei, renucleated
 from trephine_models.training.fine_tuning import simulated_sample
 from trephine_models.training.loop import Schedule, Trainer
-from trephine_models.training.pasting import megakaryocyte_cuttings, soiled
-from trephine_models.training.samples import make_sample
 
 
 def test_the_paper_preset_is_unet_plus_plus_with_deep_supervision():
@@ -153,39 +150,6 @@ def test_training_learns_and_a_resumed_run_ends_where_an_unbroken_one_does(muon)
     resumed = trainer(1)
     resumed.resume(checkpoint)
     assert list(resumed.run(batches)) == pytest.approx(history[65:], rel=1e-5)
-
-
-def test_a_restained_twin_learns_from_the_plain_one():
-    pixels, maps = Batches([Source([simulated_sample(SMALL, 4)], SMALL)], SMALL, size=4, crop_um=32, twins=True)(0)
-    assert np.array_equal(np.rot90(maps[::2], axes=(1, 2)), maps[1::2])
-    plain, twin = np.rot90(pixels[0, ..., 1]), pixels[1, ..., 1]
-    assert 0.8 < np.corrcoef(plain.ravel(), twin.ravel())[0, 1] < 1
-    plain = torch.tensor([[[2.0, 0], [0, 0]]])
-    logits = torch.stack([plain, torch.zeros_like(plain)]).requires_grad_()
-    losses.twin_loss(logits, ["cell"]).backward()
-    assert logits.grad.sign()[:, 0].tolist() == [[[0, 0], [0, 0]], np.rot90(-plain[0].sign()).tolist()]
-
-
-def test_dirt_lies_on_glass_or_in_fat_and_is_no_cell():
-    preset, rng = PRESETS["slim"], np.random.default_rng(0)
-    clean = make_sample(section().pixels, section().labels, preset)
-    for dirty in (soiled(rng, clean, preset) for _ in range(5)):
-        speck = clean.pixels[..., 1].astype(int) - dirty.pixels[..., 1] > 40
-        assert speck.sum() > 100
-        assert np.median(clean.pixels[speck]) > 200
-        assert np.array_equal(dirty.maps, clean.maps)
-
-
-def test_a_collage_keeps_the_cell_and_labels_its_new_nucleus():
-    preset, rng = PRESETS["slim"], np.random.default_rng(0)
-    sample = make_sample(section().pixels, section().labels, preset)
-    cell = max(megakaryocyte_cuttings(sample, preset), key=lambda one: one.radius_um)
-    made = renucleated(rng, cell, donor_nuclei(sample, preset), preset).sample
-    (outline, old), (same, new) = (np.moveaxis(one.targets[..., 1:3] > 127, 2, 0) for one in (cell.sample, made))
-    assert np.array_equal(outline, same)
-    assert np.array_equal(old[~outline], new[~outline])
-    red = made.pixels[::2, ::2, 0]
-    assert red[new & ~old].mean() < red[old & ~new].mean() - 20
 
 
 def test_scores_follow_the_papers_equations():

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 from trephine_models.stains import STAINS, WHITE, Rgb, from_density, optical_density
 from trephine_models.training.samples import Sample
 
+TWIN_SHIFT_PX = 5
+"""In map pixels. Being odd, it puts a twin's cells elsewhere on the grid of every level of the network."""
+
 
 def posed(rng: np.random.Generator, sample: Sample, at: tuple[float, float], side: int, zoom: float) -> Sample:
     """A square of `side` map pixels around `at`, turned, mirrored, slightly stretched, and enlarged by `zoom`.
@@ -24,6 +27,15 @@ def posed(rng: np.random.Generator, sample: Sample, at: tuple[float, float], sid
         return np.asarray(moved, np.uint8)
 
     return Sample(warped(sample.pixels, sample.scale, cv2.INTER_CUBIC), warped(sample.maps, 1, cv2.INTER_LINEAR))
+
+
+def twinned(sample: Sample) -> Sample:
+    """Mirrored in its diagonal, and moved along that by `TWIN_SHIFT_PX`."""
+
+    def moved(planes: Rgb, shift: int) -> Rgb:
+        return np.pad(planes.swapaxes(0, 1), ((shift, 0), (shift, 0), (0, 0)), "symmetric")[:-shift, :-shift]
+
+    return Sample(moved(sample.pixels, TWIN_SHIFT_PX * sample.scale), moved(sample.maps, TWIN_SHIFT_PX))
 
 
 def restained(rng: np.random.Generator, pixels: Rgb, spread: float = 1) -> Rgb:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trephine_models.cmlcgan.presets import Preset
-from trephine_models.training.augment import posed, rescanned, restained
+from trephine_models.training.augment import posed, rescanned, restained, twinned
 from trephine_models.training.pasting import Cutting, paste, paste_megakaryocytes, soiled, tone, torn
 from trephine_models.training.samples import Sample
 
@@ -70,7 +70,7 @@ class Batches:
     bone: Source | None = None
     """Where bone is taken from, to be pasted into other marrow."""
     twins: bool = False
-    """Whether each crop comes twice in a row: much as it was scanned, and then turned, restained and rescanned."""
+    """Whether each crop comes twice in a row: much as it was scanned, and then moved, restained and rescanned."""
 
     def __call__(self, step: int) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         """Images and maps, as in `Sample`, stacked."""
@@ -90,7 +90,7 @@ class Batches:
             return [Sample(rescanned(rng, stained, pixel_um), crop.maps)]
         mild = restained(rng, pixels, 0.5) if rng.random() < 0.5 else pixels
         wild = rescanned(rng, restained(rng, pixels, 1.35), pixel_um)
-        return [Sample(mild, crop.maps), Sample(np.rot90(wild), np.rot90(crop.maps))]
+        return [Sample(mild, crop.maps), twinned(Sample(wild, crop.maps))]
 
     def _crop(self, rng: np.random.Generator, source: Source) -> Sample:
         side = round(self.crop_um / self.preset.map_pixel_size_um)
@@ -110,7 +110,7 @@ class Batches:
         return crop
 
     def _patched(self, rng: np.random.Generator, host: Sample, guest: Sample) -> Sample:
-        """Paste a round patch of plain marrow, so that a seam alone does not give a megakaryocyte away."""
+        """Paste a round patch of plain marrow, so that a seam or a tint alone does not give a megakaryocyte away."""
         where = np.zeros(host.maps.shape[:2], np.float32)
         x, y = rng.uniform(0, len(where), 2)
         width, height = rng.uniform(16, 40, 2) / self.preset.map_pixel_size_um
@@ -118,4 +118,5 @@ class Batches:
         large = [self.preset.maps.index(n) for n in ("megakaryocyte", "adipocyte", "bone") if n in self.preset.maps]
         if any(sample.targets[where > 0][:, large].any() for sample in (host, guest)):
             return host
-        return paste(rng, host, guest, where, tone(guest.pixels))
+        pixels = restained(rng, guest.pixels, 0.5) if rng.random() < 0.5 else guest.pixels
+        return paste(rng, host, Sample(pixels, guest.maps), where, tone(guest.pixels))

@@ -8,12 +8,14 @@ from scipy import ndimage
 
 from trephine_models.cmlcgan.presets import Preset
 from trephine_models.labels import Mask
-from trephine_models.stains import Floats, from_density, optical_density
+from trephine_models.simulator.canvas import Canvas
+from trephine_models.stains import STAINS, Floats, from_density, optical_density
 from trephine_models.training.pasting import Cutting, tone
 from trephine_models.training.samples import Sample
 
 MIN_DONOR_UM2, MAX_LOBE_UM2 = 22, 110
 RIM_UM = 1.5
+CLEFT_CHANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def renucleated(rng: np.random.Generator, cutting: Cutting, donors: list[Donor],
     if cytoplasm.sum() < 0.15 * np.count_nonzero(depth):
         return cutting
     density, nucleus = _healed(optical_density(sample.pixels), old, cytoplasm), np.zeros(depth.shape, np.float32)
-    lobes, share, strength = rng.choice([1, 1, 2, 2, 3, 3, 4, 5, 7]), rng.uniform(0.14, 0.6), rng.uniform(0.5, 1.2)
+    lobes, share, strength = rng.choice([1, 1, 2, 2, 3, 3, 4, 5, 7]), 0.6 * 0.2 ** rng.random(), rng.uniform(0.5, 1.2)
     nucleus_um2 = share * np.count_nonzero(depth) * pixel_um**2
     lobes = max(lobes, int(np.ceil(nucleus_um2 / MAX_LOBE_UM2)))
     lobe_px2 = max(nucleus_um2 / lobes, 32 if lobes == 1 else 16) / pixel_um**2
@@ -83,3 +85,22 @@ def renucleated(rng: np.random.Generator, cutting: Cutting, donors: list[Donor],
     inside = sample.targets[..., preset.maps.index("megakaryocyte")] > 0
     maps[inside, channel] = 255 * cv2.resize(nucleus, inside.shape[::-1], interpolation=cv2.INTER_AREA)[inside]
     return replace(cutting, sample=Sample(from_density(density), maps))
+
+
+def restyled(rng: np.random.Generator, cutting: Cutting, preset: Preset) -> Cutting:
+    """The same cell, fixed otherwise: its cytoplasm mottled and grainy, or shrunk from its lobes."""
+    sample = cutting.sample
+    density, canvas = optical_density(sample.pixels), Canvas(rng, sample.pixels.shape[:2], preset.pixel_size_um)
+    cell, nucleus = _enlarged(sample, preset, "megakaryocyte"), _enlarged(sample, preset, "nucleus")
+    blue = rng.uniform(0, 0.1) * canvas.noise(rng.uniform(6, 16))
+    grain = rng.uniform(0.02, 0.12) * canvas.noise(rng.uniform(0.6, 1.6)) + rng.uniform(0, 0.12) * canvas.noise(5)
+    edge = rng.uniform(-0.35, 0.15) * np.exp(-canvas.depth(cell > 0.5) / rng.uniform(1, 3))
+    cytoplasm = density + (blue * density[..., 1])[..., None] * (STAINS[0] - 0.8 * STAINS[1])
+    cytoplasm *= np.exp(rng.normal(-0.03, 0.14) + grain + edge)[..., None]
+    cytoplasm_share = cell * (1 - nucleus)
+    density += cytoplasm_share[..., None] * (cytoplasm - density)
+    if rng.random() < CLEFT_CHANCE:
+        width_um = rng.uniform(0, 0.6) + rng.uniform(0.3, 0.9) * canvas.noise(rng.uniform(5, 12))
+        cleft = np.clip((width_um - canvas.depth(nucleus < 0.5)) / preset.pixel_size_um + 1, 0, 1)
+        density *= 1 - (rng.uniform(0.4, 0.9) * cleft * cytoplasm_share)[..., None]
+    return replace(cutting, sample=Sample(from_density(density), sample.maps))

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from trephine_models.training.augment import TWIN_SHIFT_PX
+
 L1_WEIGHT = 10.0
 REGION_MAPS = ("cell", "megakaryocyte", "nucleus", "adipocyte", "bone")
 """The maps that L1 and the discriminator see. L1 would flatten the others, which are thin and soft, to zero."""
@@ -38,11 +40,12 @@ def rare_class_loss(logits: Tensor, targets: Tensor, known: Tensor, maps: Sequen
 
 
 def twin_loss(logits: Tensor, maps: Sequence[str]) -> Tensor:
-    """How far every second image's maps are from those of the one before, turned. This reaches unlabelled pixels."""
+    """How far every second image's maps are from the `twinned` maps of the one before, labelled or not."""
     weights = logits.new_tensor([_CROSS_ENTROPY_WEIGHTS[name] for name in maps])
-    plain = torch.sigmoid(logits[::2].detach()).rot90(dims=(2, 3))
-    errors = functional.binary_cross_entropy_with_logits(logits[1::2], plain, reduction="none")
-    return (errors.mean(dim=(0, 2, 3)) * weights).sum() / 2
+    plain = torch.sigmoid(logits[::2, :, :-TWIN_SHIFT_PX, :-TWIN_SHIFT_PX].detach()).mT
+    twin = logits[1::2, :, TWIN_SHIFT_PX:, TWIN_SHIFT_PX:]
+    errors = functional.binary_cross_entropy_with_logits(twin, plain, reduction="none")
+    return (errors.mean(dim=(0, 2, 3)) * weights).sum()
 
 
 def verdict_loss(logits: Tensor, *, real: bool) -> Tensor:

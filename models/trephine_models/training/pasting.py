@@ -14,6 +14,8 @@ from trephine_models.training.samples import Sample
 
 MARGIN_UM = 12
 CLEAR_DENSITY = 0.1
+AGAINST_CHANCE = 0.5
+"""That a cell is laid against fat or bone, lest a network learn from fatty marrow that none is ever found there."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,35 @@ def megakaryocyte_cuttings(sample: Sample, preset: Preset) -> list[Cutting]:
 def paste(rng: np.random.Generator, host: Sample, guest: Sample, where: Floats, guest_tone: Floats) -> Sample:
     """Lay `guest` over `host` of the same size, by `where` (0 to 1, per map pixel), stained much like the host."""
     gain = np.clip(tone(host.pixels) / guest_tone, 0.4, 2.5) ** rng.uniform(0.6, 1) * rng.lognormal(0, 0.12)
-    pixels = from_density(optical_density(guest.pixels) * (gain * rng.lognormal(0, 0.06, 3)).astype(np.float32))
-    soft = cv2.GaussianBlur(cv2.resize(where, pixels.shape[1::-1]), (0, 0), rng.uniform(0.4, 1.2))
-    blended = np.asarray(cv2.blendLinear(pixels, host.pixels, soft, 1 - soft), np.uint8)
+    density = optical_density(guest.pixels) * (gain * rng.lognormal(0, 0.06, 3)).astype(np.float32)
+    return _laid(rng, host, Sample(from_density(density), guest.maps), where)
+
+
+def _laid(rng: np.random.Generator, host: Sample, guest: Sample, where: Floats) -> Sample:
+    soft = cv2.GaussianBlur(cv2.resize(where, guest.pixels.shape[1::-1]), (0, 0), rng.uniform(0.4, 1.2))
+    blended = np.asarray(cv2.blendLinear(guest.pixels, host.pixels, soft, 1 - soft), np.uint8)
     return Sample(blended, np.where(where[..., None] > 0.5, guest.maps, host.maps))
+
+
+def _shades(density: Floats) -> Floats:
+    """Of cytoplasm and of nuclei, among some pixels' densities."""
+    ordered = density[np.argsort(density[:, 0])].clip(0.01)
+    pale, dark = ordered[len(ordered) // 8 : len(ordered) // 2 + 1], ordered[len(ordered) * 9 // 10 :]
+    return np.stack([pale.mean(axis=0), dark.mean(axis=0)])
+
+
+def _blended_in(rng: np.random.Generator, guest: Sample, cell: Floats, host: Sample, strength: float) -> Sample:
+    """In the hues of `host`, and as sharp. Otherwise a network learns that what is off-colour or blurred is wanted."""
+    density, around = optical_density(guest.pixels), optical_density(host.pixels[::3, ::3]).reshape(-1, 3)
+    inside = cv2.resize(cell, density.shape[1::-1]) >= cell.max() / 2
+    own, wanted = _shades(density[inside]), _shades(around[around[:, 1] >= min(0.15, around[:, 1].max())])
+    hues = (wanted / wanted.sum(axis=1, keepdims=True)) / (own / own.sum(axis=1, keepdims=True))
+    # The darkest thing in marrow without cells is no nucleus, so nuclei follow it only a little.
+    hues = hues.clip([[0.5], [0.9]], [[2], [1.1]])
+    pale, dark = hues ** rng.uniform(0.6, 1) * rng.lognormal(0, (0.08, 0.02, 0.03), (2, 3))
+    nuclear = np.clip((density[..., :1] - own[0, 0]) / (own[1, 0] - own[0, 0] + 0.05), 0, 1)
+    density += rng.uniform(0.2, 1.6) * (density - cv2.GaussianBlur(density, (0, 0), 0.8))
+    return Sample(from_density(density * strength * (pale + nuclear * (dark - pale))), guest.maps)
 
 
 def _bent(rng: np.random.Generator, sample: Sample, radius_px: float) -> Sample:
@@ -66,20 +93,21 @@ def _bent(rng: np.random.Generator, sample: Sample, radius_px: float) -> Sample:
     knots = max(round(side / radius_px), 2)
     shift = rng.normal(0, rng.uniform(0.04, 0.2) * radius_px, (knots, knots, 2)).astype(np.float32)
 
-    def moved(planes: Rgb, scale: int) -> Rgb:
+    def moved(planes: Rgb, scale: int, interpolation: int) -> Rgb:
         size = side * scale
         grid = np.dstack(np.meshgrid(np.arange(size, dtype=np.float32), np.arange(size, dtype=np.float32)))
         grid += cv2.resize(shift * scale, (size, size), interpolation=cv2.INTER_CUBIC)
-        bent = cv2.remap(planes, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        bent = cv2.remap(planes, grid[..., 0], grid[..., 1], interpolation, borderMode=cv2.BORDER_REFLECT)
         return np.asarray(bent, np.uint8)
 
-    return Sample(moved(sample.pixels, sample.scale), moved(sample.maps, 1))
+    return Sample(moved(sample.pixels, sample.scale, cv2.INTER_CUBIC), moved(sample.maps, 1, cv2.INTER_LINEAR))
 
 
 def paste_megakaryocytes(rng: np.random.Generator, host: Sample, cuttings: list[Cutting], preset: Preset) -> None:
     """Paste one cell, or a few that touch, into the marrow of `host`."""
     channel, side = preset.maps.index("megakaryocyte"), host.maps.shape[0]
     solid = [preset.maps.index(name) for name in ("megakaryocyte", "bone", "adipocyte") if name in preset.maps]
+    room = cv2.distanceTransform((host.targets[..., solid].max(axis=2) < 128).view(np.uint8), cv2.DIST_L2, 3)
     at, last_radius = rng.uniform(0.15, 0.85, 2) * side, 0.0
     for _ in range(rng.choice([1, 1, 2, 3, 4])):
         cutting = cuttings[rng.integers(len(cuttings))]
@@ -88,6 +116,8 @@ def paste_megakaryocytes(rng: np.random.Generator, host: Sample, cuttings: list[
         if last_radius:
             turn = rng.uniform(0, 2 * np.pi)
             at = at + (radius + last_radius) * rng.uniform(0.9, 1.15) * np.array([np.cos(turn), np.sin(turn)])
+        elif rng.random() < AGAINST_CHANCE and len(places := np.argwhere(np.abs(room / radius - 0.85) < 0.2)):
+            at = places[rng.integers(len(places)), ::-1]
         last_radius, reach = radius, int(1.7 * radius)
         height, width = cutting.sample.maps.shape[:2]
         guest = _bent(rng, posed(rng, cutting.sample, (width / 2, height / 2), 2 * reach, zoom), radius)
@@ -99,13 +129,18 @@ def paste_megakaryocytes(rng: np.random.Generator, host: Sample, cuttings: list[
         rows, columns = guest.maps.shape[:2]
         under = host.part(left, top, left + columns, top + rows)
         cell = (guest.targets[..., channel] / np.float32(255)).astype(np.float32)
-        if (cell * under.targets[..., solid].max(axis=2)).sum() > 0.3 * 255 * cell.sum():
+        if (cell * under.targets[..., solid].max(axis=2)).sum() >= 0.3 * 255 * cell.sum():
+            continue
+        # What lies alone on glass is dirt.
+        glass = optical_density(under.pixels[:: host.scale, :: host.scale])[..., 1] < CLEAR_DENSITY
+        if (cell * glass).sum() > 0.6 * cell.sum():
             continue
         # A rim of the cell's own surroundings keeps the edge real, and the seam away from it.
         rim = 2 * round(rng.choice([0, 0, 1, 2]) / preset.map_pixel_size_um) + 1
         where = cv2.dilate(cell, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim)))
         where = np.asarray(where * (under.targets[..., channel] < 128), np.float32)
-        pasted = paste(rng, under, guest, where, cutting.tone * tone(under.pixels) / tone(host.pixels))
+        strength = np.clip(tone(host.pixels).sum() / cutting.tone.sum(), 0.4, 2.5) ** rng.uniform(0.6, 1)
+        pasted = _laid(rng, under, _blended_in(rng, guest, cell, host, strength * rng.lognormal(0, 0.12)), where)
         scale = host.scale
         host.maps[top : top + rows, left : left + columns] = pasted.maps
         host.pixels[top * scale : (top + rows) * scale, left * scale : (left + columns) * scale] = pasted.pixels
