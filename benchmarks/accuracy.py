@@ -1,6 +1,6 @@
-"""Accuracy and robustness on the public marrow: python benchmarks/accuracy.py ../shared [--model FILE] [--held-out]
+"""Accuracy and robustness on the public marrow: python benchmarks/accuracy.py ../shared [--model FILE]
 
-With --held-out, only the patients and the parts of slides that the recipe's `held-out` stage never saw are scored.
+With --held-out FOLD, only the patients and the part of the femur that this fold of the recipe leaves out are scored.
 """
 
 import argparse
@@ -20,16 +20,17 @@ import tifffile
 from trephine.api import analyze, load_settings
 from trephine.objects.feature import Feature
 from trephine.objects.geojson import read_features, write_features
-from trephine_models.stains import STAINS, Rgb, from_density, optical_density
+from trephine_models.stains import STAINS, Floats, Rgb, from_density, optical_density, stain_mixing
 
 RECIPE = Path(__file__).parents[1] / "recipe"
-HELD_OUT_PATIENTS, HELD_OUT_BOX = ("0004", "0006"), (0, 0, 0.3 * 12288, 8192)
-SIDE_PX = 1200
+FOLDS = json.loads((RECIPE / "folds.json").read_text())
+SIDE_PX, FEMUR_PX = 1200, (12288, 8192)
+OTHER_DYES = np.array([[0.56, 0.72, 0.41], [0.12, 0.95, 0.29], STAINS[2]], np.float32)
+"""A redder haematoxylin and a colder eosin, which the standard colour cannot undo exactly."""
 
 
-def stained(haematoxylin: float, eosin: float) -> Callable[[Rgb], Rgb]:
-    mixing = np.linalg.inv(STAINS) @ (STAINS * np.array([[haematoxylin], [eosin], [(haematoxylin + eosin) / 2]]))
-    return lambda pixels: from_density(optical_density(pixels) @ mixing.astype(np.float32))
+def stained(mixing: Floats) -> Callable[[Rgb], Rgb]:
+    return lambda pixels: from_density(optical_density(pixels) @ mixing)
 
 
 def compressed(pixels: Rgb) -> Rgb:
@@ -40,10 +41,11 @@ CHANGES: dict[str, Callable[[Rgb], Rgb]] = {
     "20x": lambda pixels: cv2.resize(pixels, (SIDE_PX // 2,) * 2, interpolation=cv2.INTER_AREA),
     "turned": np.rot90,
     "JPEG 50": compressed,
-    "paler": stained(0.5, 0.5),
-    "darker": stained(1.5, 1.5),
-    "pinker": stained(0.7, 1.5),
-    "bluer": stained(1.4, 0.6),
+    "paler": stained(stain_mixing(0.5, 0.5)),
+    "darker": stained(stain_mixing(1.5, 1.5)),
+    "pinker": stained(stain_mixing(0.7, 1.5)),
+    "bluer": stained(stain_mixing(1.4, 0.6)),
+    "dyes": stained((np.linalg.inv(STAINS) @ OTHER_DYES).astype(np.float32)),
 }
 
 
@@ -58,12 +60,13 @@ def main() -> None:
     parser.add_argument("shared", type=Path)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--settings", type=Path)
-    parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("--held-out", choices=FOLDS, nargs="?", const="a")
     parser.add_argument("--fields-only", action="store_true")
     options = parser.parse_args()
     run = {"model": options.model, "settings": load_settings(options.settings)}
     fields = sorted((options.shared / "data/marrow-fields").glob("*.tif"))
-    fields = [field for field in fields if not options.held_out or field.stem.split("_")[1] in HELD_OUT_PATIENTS]
+    fold = FOLDS.get(options.held_out)
+    fields = [field for field in fields if not fold or field.stem.split("_")[1] in fold["patients"]]
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         (work / "labels").mkdir()
@@ -107,9 +110,11 @@ def main() -> None:
             )
 
         if not options.fields_only:
-            write_features(work / "part.geojson", [Feature(shapely.box(*HELD_OUT_BOX))])
             femur, part = options.shared / "data/slides/bone-and-fat-20x.tif", work / "part.geojson"
-            row = analyze(femur, work / "femur", annotations=part if options.held_out else None, **run).table.iloc[0]
+            if fold:
+                left, right = (0, fold["share"]) if fold["side"] == "left" else (1 - fold["share"], 1)
+                write_features(part, [Feature(shapely.box(left * FEMUR_PX[0], 0, right * FEMUR_PX[0], FEMUR_PX[1]))])
+            row = analyze(femur, work / "femur", annotations=part if fold else None, **run).table.iloc[0]
             print(f"Femur: {row.n_megakaryocytes} MKs in {row.roi_area_mm2:.1f} mm², cellularity {row.cellularity:.3f}")
 
 

@@ -26,10 +26,10 @@ _MORPHOMETRY = (
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """`docs/settings.md` says what each one means."""
 
-    nucleus_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.32
+    nucleus_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.35
     cell_expansion_um: Annotated[float, msgspec.Meta(ge=0, le=20)] = 7.0
     mk_min_area_um2: _Area = 130.0
-    mk_min_confidence: _Share = 0.75
+    mk_min_confidence: _Share = 0.6
     adipocyte_min_area_um2: _Area = 300.0
     adipocyte_max_area_um2: _Area = 20000.0
     adipocyte_min_circularity: _Share = 0.3

@@ -1,5 +1,7 @@
 """Haematoxylin and eosin as optical densities."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,9 @@ STAINS = np.array([[0.651, 0.701, 0.290], [0.216, 0.801, 0.558], [0.316, -0.598,
 _STANDARD_NUCLEUS, _STANDARD_CYTOPLASM = np.array([0.58, 0.80, 0.42]), 0.27
 """Optical density as on the public marrow fields: of each channel, and of green."""
 _MOST_GAIN, _MOST_HUE, _MOST_CONTRAST = np.log(2), np.log(1.25), 1.35
+_STANDARD_BALANCE, _MOST_REBALANCING = 0.31, 2.5
+"""The eosin in cytoplasm over the haematoxylin in nuclei, and by how many times it may be changed."""
+_STEPS_PER_DENSITY = 4096
 
 LEVELS = np.arange(256, dtype=np.uint8).repeat(3).reshape(256, 1, 3)
 """The look-up table that changes nothing."""
@@ -33,18 +38,49 @@ def from_density(density: Floats) -> Rgb:
     return np.clip(WHITE * np.exp(density * np.float32(-np.log(10))) + 0.5, 0, 255).astype(np.uint8)
 
 
-def standard_table(pixels: Rgb) -> Rgb:
+def stain_mixing(haematoxylin: float, eosin: float) -> Floats:
+    """What to multiply optical densities by, on the right, for so many times as much of each stain."""
+    return np.asarray(_UNMIX @ (STAINS * [[haematoxylin], [eosin], [(haematoxylin + eosin) / 2]]), np.float32)
+
+
+def standard_colouring(tissue: Rgb, balance: Rgb = LEVELS) -> Callable[[Rgb], Rgb]:
+    """What gives standard colours to any pixels of the slide that `tissue` is from. `balance` whitens its glass."""
+    density = optical_density(looked_up(tissue, balance))
+    if not len(stained := _stained(density)):
+        return lambda pixels: looked_up(pixels, balance)
+    (_, eosin, _), (haematoxylin, _, _) = _cytoplasm_and_nucleus(stained @ _UNMIX).clip(0.001)
+    change = np.sqrt(np.clip(eosin / haematoxylin / _STANDARD_BALANCE, 1 / _MOST_REBALANCING, _MOST_REBALANCING))
+    mixing = stain_mixing(change, 1 / change)
+    curves = _standard_curves(from_density(density @ mixing))
+    # Densities from -1 up as 16-bit integers: the logarithm and its inverse are then look-ups.
+    into = np.rint((optical_density(balance) + 1) * _STEPS_PER_DENSITY).astype(np.uint16)
+    affine = np.c_[mixing.T, (1 - mixing.sum(axis=0)) * _STEPS_PER_DENSITY]
+    densities = (np.arange(1 << 16) / _STEPS_PER_DENSITY - 1).astype(np.float32).repeat(3).reshape(-1, 1, 3)
+    back = looked_up(from_density(densities), curves)
+    return lambda pixels: np.asarray(cv2.LUT(cv2.transform(cv2.LUT(pixels, into), affine), back), np.uint8)
+
+
+def _stained(density: Floats) -> Floats:
+    green = density[..., 1]
+    return density[green > max(0.15 * float(np.quantile(green, 0.99)), 0.03)]
+
+
+def _cytoplasm_and_nucleus(stained: Floats) -> Floats:
+    """The means of the pixels with little of the first component, and of those with the most."""
+    first = stained[:, 0]
+    low, high, top = np.quantile(first, (0.2, 0.6, 0.93), method="nearest")
+    return np.stack([stained[(first >= low) & (first <= high)].mean(axis=0), stained[first >= top].mean(axis=0)])
+
+
+def _standard_curves(pixels: Rgb) -> Rgb:
     """A look-up table that gives the darkest nuclei the standard colour, and typical cytoplasm the standard depth."""
-    density = optical_density(pixels).reshape(-1, 3)
-    stained = density[density[:, 1] > max(0.15 * float(np.quantile(density[:, 1], 0.99)), 0.03)]
-    if not len(stained):
+    if not len(stained := _stained(optical_density(pixels))):
         return LEVELS
-    red, (low, high, top) = stained[:, 0], np.quantile(stained[:, 0], (0.2, 0.6, 0.93))
-    pale, nucleus = stained[(red >= low) & (red <= high)], stained[red >= top].mean(axis=0).clip(0.01)
+    pale, nucleus = _cytoplasm_and_nucleus(stained).clip(0.01)
     logs = np.log(_STANDARD_NUCLEUS / nucleus)
     # Where there are hardly any nuclei, the darkest thing is bone or a wall of fat. Hence the limits.
     gains = np.exp(np.clip(logs.mean(), -_MOST_GAIN, _MOST_GAIN) + np.clip(logs - logs.mean(), -_MOST_HUE, _MOST_HUE))
-    cytoplasm = np.clip(pale.mean(axis=0) if len(pale) else 0, 0.05 * nucleus, 0.6 * nucleus)
+    cytoplasm = np.clip(pale, 0.05 * nucleus, 0.6 * nucleus)
     depth = np.clip(_STANDARD_CYTOPLASM / (cytoplasm[1] * gains[1]), 1 / _MOST_CONTRAST, _MOST_CONTRAST)
     shifts = [np.interp(_DENSITY, (0, c, n), (0, (depth - 1) * c, 0)) for c, n in zip(cytoplasm, nucleus, strict=True)]
     return from_density((optical_density(LEVELS) + np.transpose(shifts)[:, None]) * gains)

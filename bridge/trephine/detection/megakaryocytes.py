@@ -17,7 +17,7 @@ from trephine.settings import Settings
 from trephine_models.cmlcgan.inference import LIKELY, Maps
 
 MIN_LOBE_UM2, MIN_NUCLEUS_UM2 = 5.0, 20.0
-_SPOT_SPACING_PX = 4
+_SPOT_PX = 4
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,18 @@ class Evidence:
     lobes: Pieces | None
     """None if the network does not draw nuclei."""
     spots: NDArray[np.float32]
-    """x, y and the map's probability, on a grid that is the same for every tiling."""
+    """Of their pixels in each square of a grid that is the same for every tiling: mean x, y, probability; and count."""
 
 
 def gather_evidence(maps: Maps, mask: NDArray[np.bool_], tile: Tile, size: tuple[int, int]) -> Evidence:
     lobes = cut_pieces(mask & (maps["nucleus"] >= LIKELY), tile, size) if "nucleus" in maps else None
     left, top, right, bottom = tile.own
-    grid = slice(top, bottom, _SPOT_SPACING_PX), slice(left, right, _SPOT_SPACING_PX)
-    points = np.argwhere(mask[grid])[:, ::-1] * _SPOT_SPACING_PX + tile.core[:2] + 0.5
-    return Evidence(lobes, np.c_[points, maps["megakaryocyte"][grid][mask[grid]] / 255].astype(np.float32))
+    rows, columns = np.divmod(np.flatnonzero(mask[top:bottom, left:right]), right - left)
+    _, spot, counts = np.unique(rows // _SPOT_PX * right + columns // _SPOT_PX, return_inverse=True, return_counts=True)
+    probability = maps["megakaryocyte"][rows + top, columns + left] / 255
+    values = columns + tile.core[0] + 0.5, rows + tile.core[1] + 0.5, probability
+    spots = np.column_stack([*(np.bincount(spot, one) / counts for one in values), counts])
+    return Evidence(lobes, spots.astype(np.float32))
 
 
 def complete_megakaryocytes(
@@ -44,7 +47,8 @@ def complete_megakaryocytes(
     """Those that the network is sure enough of, and that hold a nucleus. Confidence is the mean probability inside."""
     cells, spots = shapely.STRtree(outlines), np.concatenate([one.spots for one in evidence])
     spot, owner = cells.query(shapely.points(spots[:, :2]), "within")
-    totals, counts = (np.bincount(owner, weights, len(outlines)) for weights in (spots[spot, 2], None))
+    probability, pixels = spots[spot, 2:].T
+    totals, counts = (np.bincount(owner, weights, len(outlines)) for weights in (probability * pixels, pixels))
     confidence = np.round(totals / np.maximum(counts, 1), 3)
     kept, nuclei = confidence >= settings.mk_min_confidence, np.full(len(outlines), None)
     if pieces := [one.lobes for one in evidence if one.lobes]:

@@ -23,6 +23,7 @@ from trephine.objects.batch import Batch, Geometries, valid_areas
 from trephine.settings import Settings
 from trephine.slides.slide import Rgb, Slide
 from trephine_models.cmlcgan.inference import Maps
+from trephine_models.cmlcgan.second_look import look_again
 from trephine_models.instances.cells import Cells, find_cells
 from trephine_models.instances.focus import judge_focus
 from trephine_models.instances.regions import separated
@@ -111,6 +112,8 @@ class NetworkDetector:
         read, before = time.thread_time(), time.perf_counter()
         left, top, right, bottom = (side * self._preset.image_px_per_map_px for side in tile.mirrored)
         maps = network.predict(pixels, (left, top, right, bottom))
+        if "megakaryocyte" in maps:
+            look_again(network, pixels, maps, tile.own)
         predicted, waited = time.thread_time(), time.perf_counter() - before
         found = self._outline(tile, pixels, maps)
         found.seconds = {"read": read - start, "network": waited, "outline": time.thread_time() - predicted}

@@ -15,10 +15,10 @@ from trephine.objects.batch import Geometries
 from trephine.objects.feature import Feature
 from trephine.regions.overview import COARSE_UM, Overview, could_be_glass, pixel_size
 from trephine.regions.rois import Regions, choose_regions, of_class
-from trephine.regions.stain import check_stain, stain_table
+from trephine.regions.stain import check_stain, tissue_patches
 from trephine.slides.slide import Rgb, Slide
 from trephine_models.cmlcgan.presets import Preset
-from trephine_models.stains import LEVELS, looked_up
+from trephine_models.stains import LEVELS, standard_colouring
 
 EDGE_UM = 1.5
 
@@ -60,8 +60,7 @@ class Scene:
         """What turns any pixels of this slide into those that a network of `preset` expects."""
         if not preset.standard_colour:
             return self.overview.balanced
-        table = looked_up(self.overview.balanced(LEVELS), stain_table(self.slide, self.overview))
-        return lambda pixels: looked_up(pixels, table)
+        return standard_colouring(tissue_patches(self.slide, self.overview), self.overview.balanced(LEVELS))
 
     def in_um(self, shapes: _Shapes) -> _Shapes:
         return shapely.transform(shapes, lambda points: points * self.pixel_size_um)

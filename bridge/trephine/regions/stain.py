@@ -8,7 +8,7 @@ from shapely import Geometry
 from trephine.errors import SlideError
 from trephine.regions.overview import Overview
 from trephine.slides.slide import Slide
-from trephine_models.stains import LEVELS, Rgb, optical_density, standard_table
+from trephine_models.stains import Rgb, optical_density
 
 STAINED_DENSITY = 0.08
 PATCHES, PATCH_UM = 32, 48
@@ -29,17 +29,17 @@ def check_stain(path: Path, overview: Overview, area: Geometry) -> None:
         raise SlideError(f"{path}: its colours are not those of H&E, the only stain that Trephine measures.")
 
 
-def stain_table(slide: Slide, overview: Overview) -> Rgb:
-    """The `standard_table` of the more cellular tissue all over the slide, so that the ROIs make no difference."""
+def tissue_patches(slide: Slide, overview: Overview) -> Rgb:
+    """Of the more cellular tissue all over the slide, so that the ROIs make no difference. White if there is none."""
     step = int(np.sqrt(overview.pixels.size / 3 / _MOST_PIXELS)) + 1
     red, green, blue = optical_density(overview.balanced(overview.pixels[::step, ::step])).transpose(2, 0, 1)
     stained = (green > STAINED_DENSITY) & (green > np.maximum(red, blue))
     if not stained.any():
-        return LEVELS
+        return np.full((1, 1, 3), 255, np.uint8)
     # The very darkest places are folds and ink.
     low, high = np.quantile(red[stained], (0.6, 0.95))
     places = np.argwhere(stained & (red >= low) & (red <= high))[:, ::-1] * step * overview.scale
     side = PATCH_UM / overview.pixel_um * overview.scale
     corners = places[np.linspace(0, len(places) - 1, PATCHES).astype(int)] - side / 2
     patches = [slide.read((*corner, *(corner + side)), (PATCH_UM, PATCH_UM)) for corner in corners]
-    return standard_table(overview.balanced(np.vstack(patches)))
+    return np.vstack(patches)

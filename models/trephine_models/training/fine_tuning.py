@@ -7,7 +7,7 @@ import numpy as np
 from trephine_models.cmlcgan.inference import Network
 from trephine_models.cmlcgan.presets import Preset
 from trephine_models.simulator.marrow import Marrow, simulate_section
-from trephine_models.stains import looked_up, standard_table
+from trephine_models.stains import standard_colouring
 from trephine_models.training.samples import Sample, make_sample
 
 SIMULATED_SIDE_UM = 320
@@ -28,5 +28,5 @@ def fill_from(network: Network, sample: Sample, labelled: Collection[str]) -> No
 def simulated_sample(preset: Preset, seed: int) -> Sample:
     side = round(SIMULATED_SIDE_UM / preset.pixel_size_um)
     section = simulate_section(Marrow.random(np.random.default_rng(seed)), (side, side), preset.pixel_size_um, seed)
-    pixels = looked_up(section.pixels, standard_table(section.pixels)) if preset.standard_colour else section.pixels
+    pixels = standard_colouring(section.pixels)(section.pixels) if preset.standard_colour else section.pixels
     return make_sample(pixels, section.labels, preset)
