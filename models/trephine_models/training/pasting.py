@@ -55,9 +55,14 @@ def megakaryocyte_cuttings(sample: Sample, preset: Preset) -> list[Cutting]:
 
 def paste(rng: np.random.Generator, host: Sample, guest: Sample, where: Floats, guest_tone: Floats) -> Sample:
     """Lay `guest` over `host` of the same size, by `where` (0 to 1, per map pixel), stained much like the host."""
-    gain = np.clip(tone(host.pixels) / guest_tone, 0.4, 2.5) ** rng.uniform(0.6, 1) * rng.lognormal(0, 0.12)
+    gain = _roughly(rng, tone(host.pixels) / guest_tone)
     density = optical_density(guest.pixels) * (gain * rng.lognormal(0, 0.06, 3)).astype(np.float32)
     return _laid(rng, host, Sample(from_density(density), guest.maps), where)
+
+
+def _roughly(rng: np.random.Generator, gain: Floats | np.floating) -> Floats:
+    """Most of a gain in stain, within limits and give or take."""
+    return np.asarray(np.clip(gain, 0.4, 2.5) ** rng.uniform(0.6, 1) * rng.lognormal(0, 0.12), np.float32)
 
 
 def _laid(rng: np.random.Generator, host: Sample, guest: Sample, where: Floats) -> Sample:
@@ -139,8 +144,8 @@ def paste_megakaryocytes(rng: np.random.Generator, host: Sample, cuttings: list[
         rim = 2 * round(rng.choice([0, 0, 1, 2]) / preset.map_pixel_size_um) + 1
         where = cv2.dilate(cell, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim)))
         where = np.asarray(where * (under.targets[..., channel] < 128), np.float32)
-        strength = np.clip(tone(host.pixels).sum() / cutting.tone.sum(), 0.4, 2.5) ** rng.uniform(0.6, 1)
-        pasted = _laid(rng, under, _blended_in(rng, guest, cell, host, strength * rng.lognormal(0, 0.12)), where)
+        strength = float(_roughly(rng, tone(host.pixels).sum() / cutting.tone.sum()))
+        pasted = _laid(rng, under, _blended_in(rng, guest, cell, host, strength), where)
         scale = host.scale
         host.maps[top : top + rows, left : left + columns] = pasted.maps
         host.pixels[top * scale : (top + rows) * scale, left * scale : (left + columns) * scale] = pasted.pixels
