@@ -2,13 +2,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 import torch
 
 from marrow import section, write_slide
+from support import shared
 from trephine.api import Settings, analyze
 from trephine.detection.engine import engine_for
+from trephine_models.cmlcgan import quantising
 from trephine_models.cmlcgan.architecture import generator_steps
 from trephine_models.cmlcgan.device import choose_device
 from trephine_models.cmlcgan.discriminator import Discriminator
@@ -63,15 +67,41 @@ def test_both_runtimes_draw_the_same_maps(preset):
     assert max(np.abs(ours[name].astype(int) - theirs[name]).max() for name in ours) <= 1
 
 
-def test_integers_draw_nearly_the_maps_of_floats(tmp_path):
+def test_integers_draw_nearly_the_maps_of_floats():
     pixels, weights = section(1600, 3).pixels, load_weights()
     floats, integers = (Network.load(weights, float32=exact).predict(pixels) for exact in (True, False))
-    assert max(np.abs(floats[name].astype(int) - integers[name]).mean() for name in floats) < 1.5
-    slide, counts = write_slide(tmp_path / "a.tif", pixels), ["n_cells", "n_megakaryocytes", "n_adipocytes"]
+    assert max(np.abs(floats[name].astype(int) - integers[name]).mean() for name in floats) < 1
+
+
+def marrow(kind):
+    """At 0.5 µm per pixel. The real fields lie in four ways, which makes about 12,000 cells."""
+    if kind == "simulated":
+        return section(1600, 3).pixels
+    fields = [tifffile.imread(path) for path in sorted(shared("data/marrow-fields").glob("*.tif"))]
+    halved = [cv2.resize(field, (600, 600), interpolation=cv2.INTER_AREA) for field in fields]
+    return np.vstack([np.hstack([np.rot90(field, turns) for field in halved]) for turns in range(4)])
+
+
+@pytest.mark.parametrize(("kind", "adipocytes"), [("simulated", 0.005), ("real", 0.01)])
+def test_integers_give_the_counts_of_floats(tmp_path, kind, adipocytes):
+    slide, counts = write_slide(tmp_path / "a.tif", marrow(kind)), ["n_cells", "n_megakaryocytes"]
     floats, integers = (
         analyze(slide, tmp_path / str(exact), settings=Settings(float32=exact)).table.iloc[0] for exact in (True, False)
     )
     assert list(integers[counts]) == pytest.approx(list(floats[counts]), rel=0.005)
+    assert integers.n_adipocytes == pytest.approx(floats.n_adipocytes, rel=adipocytes)
+
+
+def test_pytorch_is_given_the_kernels_that_the_integers_have(monkeypatch):
+    monkeypatch.setattr(quantising, "MAX_WEIGHT", 8)
+    pixels, weights = section().pixels, load_weights()
+
+    def centres(device, **options):
+        return Network.load(weights, device, **options).predict(pixels)["centre"][32:-32, 32:-32].astype(int)
+
+    # Any device but plain "cpu" goes to PyTorch.
+    usual = centres("cpu")
+    assert np.abs(centres("cpu:0") - usual).mean() < np.abs(centres("cpu:0", float32=True) - usual).mean() / 8
 
 
 def test_an_engine_is_kept_unless_its_network_failed_to_load():
@@ -116,13 +146,13 @@ def test_waiting_tiles_are_batched_and_the_batch_shrinks_after_running_out_of_me
     assert max(sizes) > 2 >= runtime.batch_tiles
 
 
-@pytest.mark.parametrize("device", ["cuda", "mps"])
-def test_a_gpu_gives_the_cpus_counts(tmp_path, device):
+@pytest.mark.parametrize(("device", "kind"), [("cuda", "simulated"), ("cuda", "real"), ("mps", "real")])
+def test_a_gpu_gives_the_cpus_counts(tmp_path, device, kind):
     try:
         choose_device(device)
     except ModelError as error:
         pytest.skip(f"NO GPU: {error}")
-    slide = write_slide(tmp_path / "a.tif", section(1600, 3).pixels)
+    slide = write_slide(tmp_path / "a.tif", marrow(kind))
     gpu, cpu = (analyze(slide, tmp_path / name, device=name).table.iloc[0] for name in (device, "cpu"))
     counts = ["n_cells", "n_megakaryocytes", "n_adipocytes"]
     assert list(gpu[counts]) == pytest.approx(list(cpu[counts]), rel=0.005)

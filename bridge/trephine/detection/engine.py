@@ -19,9 +19,7 @@ class Engine:
         self.weights, self.device = weights, choose_device(device)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.threads = min(cores, MAX_THREADS[self.device])
-        self.largest_tile_um = (
-            math.inf if self.device == "cpu" and uses_integers(float32=float32) else MAX_FLOAT_TILE_UM
-        )
+        self.largest_tile_um = math.inf if uses_integers(self.device, float32=float32) else MAX_FLOAT_TILE_UM
         if not weights.preset.stem:
             self.largest_tile_um = MAX_PLAIN_TILE_UM
         loader = ThreadPoolExecutor(1)

@@ -10,9 +10,9 @@ import numpy as np
 
 from trephine_models.cmlcgan.architecture import IMAGE, Step, generator_steps
 from trephine_models.cmlcgan.device import uses_integers
-from trephine_models.cmlcgan.quantising import Levels, folded, rounded
+from trephine_models.cmlcgan.quantising import folded, levels_of, rounded
 from trephine_models.cmlcgan.weights import Weights
-from trephine_models.stains import Floats, Rgb
+from trephine_models.stains import Rgb
 
 # OpenVINO's model converter reports each import to its makers over the network. It is optional, so keep it out.
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -38,14 +38,15 @@ def _as_levels(node: Any, ceiling: float = 255) -> Any:
 class _Float32:
     """Builds the graph of a generator."""
 
-    def __init__(self, tensors: dict[str, Floats]) -> None:
-        self.tensors = tensors
+    def __init__(self, weights: Weights) -> None:
+        self.tensors = weights.tensors
 
     def image(self, planes: Any) -> Any:
         return ops.add(ops.multiply(planes, np.float32(1 / 127.5)), np.float32(-1))
 
-    def linear(self, step: Step, parts: _Parts, kernel: Floats, bias: Floats) -> Any:
+    def linear(self, step: Step, parts: _Parts) -> Any:
         """Part by part, as really joining them would take a third of the time."""
+        kernel, bias = folded(step, self.tensors)
         total, first = ops.constant(bias.reshape(1, -1, 1, 1)), 0
         for part in parts:
             channels = part.get_output_partial_shape(0)[1].get_length()
@@ -59,13 +60,9 @@ class _Float32:
     def build(self, step: Step, parts: _Parts) -> _Parts:
         match step.operation:
             case "convolve":
-                return [self.stored(ops.relu(self.linear(step, parts, *folded(step, self.tensors))))]
+                return [self.stored(ops.relu(self.linear(step, parts)))]
             case "head":
-                # With the maps as the innermost axis, unfolding moves runs of bytes and not single ones.
-                order = np.arange(step.channels).reshape(-1, step.stride**2).T.ravel()
-                kernel, bias = (self.tensors[f"{step.name}.0.{name}"][order] for name in ("weight", "bias"))
-                levels = _as_levels(ops.sigmoid(self.linear(step, parts, kernel, bias)), ceiling=1)
-                return [ops.transpose(ops.convert(levels, "u8"), np.array([0, 2, 3, 1]))]
+                return [ops.convert(_as_levels(ops.sigmoid(self.linear(step, parts)), ceiling=1), "u8")]
             case "join":
                 return parts
             case "pool":
@@ -78,15 +75,15 @@ class _Float32:
 class _Int8(_Float32):
     """Every output is held as levels from 0 to 255."""
 
-    def __init__(self, tensors: dict[str, Floats]) -> None:
-        super().__init__(tensors)
-        self.levels = {IMAGE: Levels.of_image()}
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights)
+        self.levels = levels_of(weights)
 
     def image(self, planes: Any) -> Any:
         return _as_levels(planes)
 
-    def linear(self, step: Step, parts: _Parts, kernel: Floats, bias: Floats) -> Any:
-        whole, scale, bias = rounded(kernel, bias, self.levels[step.inputs[0]])
+    def linear(self, step: Step, parts: _Parts) -> Any:
+        whole, scale, bias = rounded(step, self.tensors, self.levels[step.inputs[0]])
         if step.operation == "convolve":
             unit = self.levels[step.name].unit
             scale, bias = scale / unit[:, None, None, None], bias / unit
@@ -97,23 +94,17 @@ class _Int8(_Float32):
         return _as_levels(node)
 
     def build(self, step: Step, parts: _Parts) -> _Parts:
-        if step.operation == "convolve":
-            self.levels[step.name] = Levels.after(step, self.tensors)
-        else:
-            self.levels[step.name] = Levels.joined([self.levels[name] for name in step.inputs])
-        return (
-            [ops.concat([part.output(0) for part in parts], 1)]
-            if step.operation == "join"
-            else super().build(step, parts)
-        )
+        if step.operation == "join":
+            return [ops.concat([part.output(0) for part in parts], 1)]
+        return super().build(step, parts)
 
 
 class CpuRuntime:
     """`callers` threads may call it at once, and share `cores` between them."""
 
     def __init__(self, weights: Weights, *, callers: int, cores: int, float32: bool) -> None:
-        integers = uses_integers(float32=float32)
-        graph = (_Int8 if integers else _Float32)(weights.tensors)
+        integers = uses_integers("cpu", float32=float32)
+        graph = (_Int8 if integers else _Float32)(weights)
         image = ops.parameter([1, -1, -1, 3], np.uint8)
         built = {IMAGE: [graph.image(ops.transpose(ops.convert(image, "f32"), np.array([0, 3, 1, 2])))]}
         steps = generator_steps(weights.preset)
@@ -130,6 +121,8 @@ class CpuRuntime:
         if not hasattr(self._local, "request"):
             self._local.request = self._model.create_infer_request()
         levels = self._local.request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0]
-        scale, (height, width, _) = self._unfold, levels.shape
-        unfolded = np.ascontiguousarray(levels.reshape(height, width, scale, -1).swapaxes(1, 2))
-        return cv2.split(unfolded.reshape(height * scale, width * scale, -1))
+        scale, (_, height, width) = self._unfold, levels.shape
+        return [
+            np.hstack([cv2.merge(list(row)).reshape(height, -1) for row in planes]).reshape(-1, width * scale)
+            for planes in levels.reshape(-1, scale, scale, height, width)
+        ]

@@ -25,9 +25,9 @@ def choose_device(wanted: str = "auto") -> str:
     return wanted
 
 
-def uses_integers(*, float32: bool) -> bool:
-    """Whether the CPU runs the network in 8-bit integers, for which OpenVINO has fast convolutions on x86 alone."""
-    return not float32 and platform.machine().lower() in ("x86_64", "amd64")
+def uses_integers(device: str, *, float32: bool) -> bool:
+    """Whether the network runs in 8-bit integers, for which OpenVINO has fast convolutions on x86 alone."""
+    return device == "cpu" and not float32 and platform.machine().lower() in ("x86_64", "amd64")
 
 
 def _may_have_gpu() -> bool:

@@ -7,7 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trephine_models.cmlcgan.device import uses_integers
 from trephine_models.cmlcgan.presets import Preset
+from trephine_models.cmlcgan.quantising import with_rounded_kernels
 from trephine_models.cmlcgan.weights import Weights
 from trephine_models.stains import Rgb
 
@@ -29,6 +31,8 @@ class Network:
         cls, weights: Weights, device: str = "cpu", *, callers: int = 1, cores: int = 0, float32: bool = False
     ) -> "Network":
         """`callers` threads may predict at once. Without `float32`, it works in 8 or 16 bits where that is faster."""
+        if not float32 and not uses_integers(device, float32=False):
+            weights = with_rounded_kernels(weights)
         if device == "cpu":
             from trephine_models.cmlcgan.cpu_runtime import CpuRuntime
 
