@@ -20,7 +20,7 @@ _STANDARD_NUCLEUS, _STANDARD_CYTOPLASM = np.array([0.58, 0.80, 0.42]), 0.27
 _MOST_GAIN, _MOST_HUE, _MOST_CONTRAST = np.log(2), np.log(1.25), 1.35
 _STANDARD_BALANCE, _MOST_REBALANCING = 0.31, 2.5
 """The eosin in cytoplasm over the haematoxylin in nuclei, and by how many times it may be changed."""
-_STEPS_PER_DENSITY = 4096
+_STEPS_PER_DENSITY, _BAND_PX = 4096, 1 << 17
 
 LEVELS = np.arange(256, dtype=np.uint8).repeat(3).reshape(256, 1, 3)
 """The look-up table that changes nothing."""
@@ -57,7 +57,15 @@ def standard_colouring(tissue: Rgb, balance: Rgb = LEVELS) -> Callable[[Rgb], Rg
     affine = np.c_[mixing.T, (1 - mixing.sum(axis=0)) * _STEPS_PER_DENSITY]
     densities = (np.arange(1 << 16) / _STEPS_PER_DENSITY - 1).astype(np.float32).repeat(3).reshape(-1, 1, 3)
     back = looked_up(from_density(densities), curves)
-    return lambda pixels: np.asarray(cv2.LUT(cv2.transform(cv2.LUT(pixels, into), affine), back), np.uint8)
+
+    def coloured(pixels: Rgb) -> Rgb:
+        """In bands that stay in the processor's cache."""
+        result, rows = np.empty(pixels.shape, np.uint8), max(_BAND_PX // pixels.shape[1], 1)
+        for top in range(0, len(pixels), rows):
+            cv2.LUT(cv2.transform(cv2.LUT(pixels[top : top + rows], into), affine), back, result[top : top + rows])
+        return result
+
+    return coloured
 
 
 def _stained(density: Floats) -> Floats:

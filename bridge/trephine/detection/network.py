@@ -42,8 +42,7 @@ class _Found:
     """In one tile."""
 
     finished: list[Batch] = field(default_factory=list)
-    megakaryocytes: Geometries = field(default_factory=lambda: np.empty(0, object))
-    evidence: Evidence | None = None
+    evidence: list[Evidence] = field(default_factory=list)
     at_seam: dict[str, Geometries] = field(default_factory=dict)
     blurred: Geometries = field(default_factory=lambda: np.empty(0, object))
     judged_blocks: int = 0
@@ -77,14 +76,13 @@ class NetworkDetector:
         in_map = shapely.transform(area, lambda points: points / self._scale)
         tiles = plan_tiles(in_map, self._size, self._preset, min(self._settings.tile_um, self._engine.largest_tile_um))
         at_seam: dict[str, list[Geometries]] = defaultdict(list)
-        megakaryocytes, evidence, blurred, judged_blocks = [], [], [], 0
+        evidence, blurred, judged_blocks = [], [], 0
         progress(0, len(tiles))
         for done, found in enumerate(_in_order(self._find, tiles, self._engine.threads), 1):
             yield from found.finished
             for kind, pieces in found.at_seam.items():
                 at_seam[kind].append(pieces)
-            megakaryocytes.append(found.megakaryocytes)
-            evidence += [found.evidence] if found.evidence else []
+            evidence += found.evidence
             blurred += list(found.blurred)
             judged_blocks += found.judged_blocks
             for stage, seconds in found.seconds.items():
@@ -96,12 +94,7 @@ class NetworkDetector:
                 "focus, outline only what is sharp, or check that the pixel size is right."
             )
         for kind, cut in at_seam.items():
-            outlines = shape_objects(kind, join_pieces(cut), self._pixel_um, self._settings)
-            if kind == classes.MEGAKARYOCYTE:
-                whole = np.concatenate([*megakaryocytes, outlines])
-                yield self._on_slide(complete_megakaryocytes(whole, evidence, self._pixel_um, self._settings))
-            else:
-                yield self._on_slide(Batch.of(kind, outlines))
+            yield self._finished(kind, join_pieces(cut), evidence)
         if blurred:
             patches = shapely.get_parts(shapely.simplify(shapely.union_all(blurred), 0))
             yield self._on_slide(Batch.of(classes.ARTIFACT, patches))
@@ -113,7 +106,7 @@ class NetworkDetector:
         left, top, right, bottom = (side * self._preset.image_px_per_map_px for side in tile.mirrored)
         maps = network.predict(pixels, (left, top, right, bottom))
         if "megakaryocyte" in maps:
-            look_again(network, pixels, maps, tile.own)
+            look_again(network, pixels, maps, tile.own, self._settings.mk_min_area_um2)
         predicted, waited = time.thread_time(), time.perf_counter() - before
         found = self._outline(tile, pixels, maps)
         found.seconds = {"read": read - start, "network": waited, "outline": time.thread_time() - predicted}
@@ -134,17 +127,21 @@ class NetworkDetector:
             free &= ~mask
             pieces = cut_pieces(mask, tile, self._size)
             found.at_seam[kind] = pieces.at_seam
-            outlines = shape_objects(kind, pieces.whole, self._pixel_um, self._settings)
             if kind == classes.MEGAKARYOCYTE:
-                found.megakaryocytes, found.evidence = outlines, gather_evidence(maps, mask, tile, self._size)
-            else:
-                found.finished.append(self._on_slide(Batch.of(kind, outlines)))
+                found.evidence.append(gather_evidence(maps, mask, tile, self._size))
+            found.finished.append(self._finished(kind, pieces.whole, found.evidence))
         blurred = self._judge_focus(tile, pixels, found)
         if "cell" in maps:
             options = {"threshold": self._settings.nucleus_threshold, "expansion_um": self._settings.cell_expansion_um}
             cells = find_cells(maps, ~free | self._spread(blurred, shape), tile.own, self._pixel_um, **options)
             found.finished.append(self._as_batch(cells, tile))
         return found
+
+    def _finished(self, kind: str, whole: Geometries, evidence: list[Evidence]) -> Batch:
+        outlines = shape_objects(kind, whole, self._pixel_um, self._settings)
+        if kind == classes.MEGAKARYOCYTE:
+            return self._on_slide(complete_megakaryocytes(outlines, evidence, self._pixel_um, self._settings))
+        return self._on_slide(Batch.of(kind, outlines))
 
     def _spread(self, blocks: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:
         side = block_px(self._preset)

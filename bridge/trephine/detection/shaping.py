@@ -7,7 +7,7 @@ from shapely import Geometry
 
 from trephine.objects import classes
 from trephine.objects.batch import Geometries
-from trephine.objects.raster import mask_of, polygons_of, rounded, smoothed
+from trephine.objects.raster import paint, polygons_of, rounded, smoothed
 from trephine.settings import Settings
 from trephine_models.instances.regions import split_at_necks
 from trephine_models.morphometry.shapes import circularity
@@ -56,7 +56,7 @@ def _has_neck(polygon: Geometry) -> bool:
 
 def _split(polygon: Geometry, min_radius_px: float) -> Geometries:
     left, top, right, bottom = (int(edge) for edge in polygon.bounds)
-    corner = left - 1, top - 1
-    local = shapely.transform(polygon, lambda points: points - corner)
-    parts = polygons_of(split_at_necks(mask_of(local, (bottom - top + 3, right - left + 3)), min_radius_px), corner)
+    corner, mask = (left - 1, top - 1), np.zeros((bottom - top + 3, right - left + 3), np.uint8)
+    paint(mask, shapely.transform(np.array([polygon]), lambda points: points - corner), (1, 1, 1))
+    parts = polygons_of(split_at_necks(mask.view(bool), min_radius_px), corner)
     return parts if len(parts) > 1 else np.array([polygon], object)

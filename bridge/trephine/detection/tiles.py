@@ -63,7 +63,8 @@ def plan_tiles(area: Geometry, size: tuple[int, int], preset: Preset, tile_um: f
         boxes = np.minimum(core * block, limits), seen, np.abs(around * block - seen)
         core_box, seen_box, mirrored = (tuple(box.tolist()) for box in boxes)
         tiles.append(Tile(core_box, seen_box, mirrored, blocks))
-    return tiles
+    # The largest first: the network's memory then never has to grow, and the threads finish close together.
+    return sorted(tiles, key=lambda tile: -tile.wanted.size)
 
 
 def _cores(wanted: NDArray[np.bool_], most: int, halo: int) -> Iterator[NDArray[np.int_]]:

@@ -1,11 +1,10 @@
 """The generator on the CPU, through OpenVINO, which is several times as fast there as PyTorch."""
 
 import sys
-import threading
 from collections.abc import Sequence
+from queue import SimpleQueue
 from typing import Any
 
-import cv2
 import numpy as np
 
 from trephine_models.cmlcgan.architecture import IMAGE, Step, generator_steps
@@ -113,16 +112,24 @@ class CpuRuntime:
         options: dict[str, Any] = {"NUM_STREAMS": callers, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
         if float32 or integers:
             options["INFERENCE_PRECISION_HINT"] = "f32"
-        self._model = openvino.Core().compile_model(openvino.Model(built[steps[-1].name], [image]), "CPU", options)
+        model = openvino.Core().compile_model(openvino.Model(built[steps[-1].name], [image]), "CPU", options)
         self._unfold = steps[-1].stride
-        self._local = threading.local()
+        # Making a request later would wait for whatever tile is running.
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(callers):
+            self._idle.put(model.create_infer_request())
 
     def __call__(self, pixels: Rgb) -> Sequence[Any]:
-        if not hasattr(self._local, "request"):
-            self._local.request = self._model.create_infer_request()
-        levels = self._local.request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0]
+        request = self._idle.get()
+        try:
+            return self._unfolded(request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0])
+        finally:
+            self._idle.put(request)
+
+    def _unfolded(self, levels: Any) -> Sequence[Any]:
         scale, (_, height, width) = self._unfold, levels.shape
-        return [
-            np.hstack([cv2.merge(list(row)).reshape(height, -1) for row in planes]).reshape(-1, width * scale)
-            for planes in levels.reshape(-1, scale, scale, height, width)
-        ]
+        planes = levels.reshape(-1, scale, scale, height, width)
+        maps = np.empty((len(planes), height * scale, width * scale), np.uint8)
+        for row, column in np.ndindex(scale, scale):
+            maps[:, row::scale, column::scale] = planes[:, row, column]
+        return list(maps)
