@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
 from trephine.analysis.options import Options
+from trephine.files import flush_to_disk
 from trephine.measurements.megakaryocytes import measured_features
 from trephine.measurements.rows import Measurements, Row, measure_objects, new_tally
 from trephine.objects import classes
@@ -59,9 +61,14 @@ def write_outputs(
     write_features(folder / ROIS, (_measured_roi(roi, row) for roi, row in rois))
     row = {"slide": name, **run, **_cells(measured.slide, scene.warnings)}
     roi_rows = [{"slide": name, "roi": roi_name(roi, n), **run, **_cells(r)} for n, (roi, r) in enumerate(rois, 1)]
-    write_slide_report(folder / REPORT, row, roi_rows, measured, scene, options.settings)
+    with ThreadPoolExecutor(2) as beside:
+        # Committing the folder would wait for the disk, which has tens of megabytes to write.
+        flushed = beside.submit(flush_to_disk, folder / DETECTIONS)
+        hashed = beside.submit(file_hash, folder / DETECTIONS)
+        write_slide_report(folder / REPORT, row, roi_rows, measured, scene, options.settings)
+        flushed.result()
     watch.lap("report")
-    detections_hash = file_hash(folder / DETECTIONS) if origin.detections_hash is None else origin.detections_hash
+    detections_hash = hashed.result() if origin.detections_hash is None else origin.detections_hash
     if origin.detections_hash is not None:
         (folder / DETECTIONS).unlink()
     record = Record(

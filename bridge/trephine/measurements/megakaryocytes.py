@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import shapely
@@ -57,10 +58,27 @@ def measure_megakaryocytes(
 ) -> dict[str, Values]:
     """A value of each measurement for each cell. One that the image's edge cuts is not sized."""
     batch = objects.large[classes.MEGAKARYOCYTE]
-    cells, sized = scene.in_um(batch.outlines), scene.is_whole(batch.outlines)
-    on_slide = batch.nuclei.copy()
-    on_slide[~sized] = None
-    nuclei = scene.in_um(on_slide)
+    sized = scene.is_whole(batch.outlines)
+    nuclei = batch.nuclei.copy()
+    nuclei[~sized] = None
+    in_um = scene.in_um(nuclei)
+    with ThreadPoolExecutor(READING_THREADS) as pool:
+        chromasia = pool.map(partial(_chromasia, scene), nuclei)
+        measured = _from_outlines(objects, sized, in_um, scene, settings, bone_sought=bone_sought)
+        return measured | {"chromasia_od": np.fromiter(chromasia, float)}
+
+
+def _from_outlines(
+    objects: Objects,
+    sized: NDArray[np.bool_],
+    nuclei: Geometries,
+    scene: Scene,
+    settings: Settings,
+    *,
+    bone_sought: bool,
+) -> dict[str, Values]:
+    batch = objects.large[classes.MEGAKARYOCYTE]
+    cells = scene.in_um(batch.outlines)
     area = np.where(sized, shapely.area(cells), np.nan)
     diameter, nuclear_area = 2 * np.sqrt(area / np.pi), shapely.area(nuclei)
 
@@ -80,7 +98,6 @@ def measure_megakaryocytes(
         "nucleus_to_cell_ratio": nuclear_area / area,
         "nucleus_lobes": _lobes(nuclei),
         "nucleus_solidity": nuclear_area / shapely.area(hulls),
-        "chromasia_od": _chromasia(on_slide, scene),
         "distance_to_bone_um": to_bone,
         "distance_to_mk_um": _nearest(cells, cells),
         "dwarf": np.where(sized, diameter < settings.dwarf_below_diameter_um, np.nan),
@@ -112,20 +129,15 @@ def _lobes(nuclei: Geometries) -> Values:
     return np.where(shapely.is_missing(nuclei), np.nan, most)
 
 
-def _chromasia(nuclei: Geometries, scene: Scene) -> Values:
+def _chromasia(scene: Scene, nucleus: Geometry | None) -> float:
+    if nucleus is None:
+        return np.nan
+    # On the grid of the pyramid's pixels, most slides need no interpolation.
     step = CHROMASIA_PIXEL_UM / np.array(scene.pixel_size_um)
-
-    def of(nucleus: Geometry | None) -> float:
-        if nucleus is None:
-            return np.nan
-        # On the grid of the pyramid's pixels, most slides need no interpolation.
-        corner = np.floor(nucleus.bounds[:2] / step) * step
-        pixels, to_picture = scene.picture((*corner, *nucleus.bounds[2:]), CHROMASIA_PIXEL_UM)
-        own = pixels[mask_of(to_picture(nucleus), pixels.shape[:2])]
-        return float(haematoxylin(scene.overview.balanced(own[None])).mean()) if len(own) else np.nan
-
-    with ThreadPoolExecutor(READING_THREADS) as pool:
-        return np.fromiter(pool.map(of, nuclei), float)
+    corner = np.floor(nucleus.bounds[:2] / step) * step
+    pixels, to_picture = scene.picture((*corner, *nucleus.bounds[2:]), CHROMASIA_PIXEL_UM)
+    own = pixels[mask_of(to_picture(nucleus), pixels.shape[:2])]
+    return float(haematoxylin(scene.overview.balanced(own[None])).mean()) if len(own) else np.nan
 
 
 def _nearest(cells: Geometries, others: Geometries) -> Values:

@@ -1,6 +1,5 @@
 """A results folder, which a kill or a full disk at any moment leaves whole."""
 
-import os
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from trephine.errors import InputError
-from trephine.files import write_file
+from trephine.files import flush_to_disk, write_file
 from trephine.results.names import RESERVED, Known, Names
 from trephine.results.record import DETECTIONS, RECORD, Record, decode, encode, file_hash
 from trephine.workspaces.entry import Entry
@@ -41,8 +40,7 @@ class Results:
         """Make the files in the folder `made` the slide's. One rename decides it; the next run finishes the rest."""
         record = decode(made / RECORD, Record)
         for file in made.iterdir():
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
+            flush_to_disk(file)
         self.save_names()
         if (made / DETECTIONS).exists() and self.is_edited(name):
             shutil.copy(self.path / name / DETECTIONS, made / backup_name())
