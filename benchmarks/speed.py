@@ -68,7 +68,7 @@ def time_qupath(slide: Path, rois: Path) -> tuple[float, int]:
     from trephine.qupath.image import Image
     from trephine.qupath.jvm import java, library
 
-    with Image.as_trephine_reads(slide).open_server() as server:
+    with Image.as_trephine_reads(slide).open_server(keep_tiles=True) as server:
         data = java("qupath.lib.images.ImageData")(
             server, java("qupath.lib.images.ImageData$ImageType").BRIGHTFIELD_H_E
         )

@@ -132,6 +132,17 @@ def test_pieces_join_into_the_objects_that_one_tile_would_see(size, tile_um, see
     assert (shapely.area(joined) > 50).sum() == (shapely.area(expected) > 50).sum()
 
 
+@given(st.integers(0, 9999), st.floats(0.3, 0.9))
+def test_a_ragged_mask_is_traced_with_every_inner_pixel_and_no_other(seed, share):
+    mask = np.random.default_rng(seed).random((24, 24)) < share
+    polygons, (y, x) = polygons_of(mask), np.mgrid[:24, :24] + 0.5
+    traced = shapely.union_all(polygons)
+    assert shapely.is_valid(polygons).all()
+    assert not shapely.intersects_xy(traced, x, y)[~mask].any()
+    full_squares = mask[:-1, :-1] & mask[1:, :-1] & mask[:-1, 1:] & mask[1:, 1:]
+    assert shapely.contains_xy(traced, x[1:, 1:] - 0.5, y[1:, 1:] - 0.5)[full_squares].all()
+
+
 @pytest.mark.parametrize("radius", [5, 12, 40])
 @pytest.mark.parametrize("smooth", [smoothed, rounded])
 def test_outlines_keep_the_area_of_their_pixels(radius, smooth):

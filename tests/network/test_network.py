@@ -143,7 +143,8 @@ def test_waiting_tiles_are_batched_and_the_batch_shrinks_after_running_out_of_me
     runtime = TorchRuntime(Cramped(), "cpu")
     with ThreadPoolExecutor(10) as pool:
         assert [maps[0][0, 0] for maps in pool.map(runtime, tiles)] == alone == sorted(set(alone))
-    assert max(sizes) > 2 >= runtime.batch_tiles
+    assert max(sizes) > 4
+    assert max(sizes[-4:]) <= 2
 
 
 @pytest.mark.parametrize(("device", "kind"), [("cuda", "simulated"), ("cuda", "real"), ("mps", "real")])

@@ -41,8 +41,8 @@ def test_every_pose_comes_back_to_its_place_even_at_the_edge(preset, x, y):
     (network, seen), pixels = copying(preset), picture(preset, (x, y, 12, 150))
     maps = network.predict(pixels)
     before = maps["megakaryocyte"].copy()
-    look_again(network, pixels, maps, WHOLE)
-    assert len(seen) == 2
+    look_again(network, pixels, maps, WHOLE, min_area_um2=0)
+    assert len(seen) == 5
     assert np.array_equal(maps["megakaryocyte"], before)
 
 
@@ -55,27 +55,42 @@ def test_an_answer_that_depends_on_the_pose_gives_way_to_the_mean():
     network, _ = copying(SMALL, dimmed_below_a_mark)
     maps = network.predict(pixels)
     assert maps["megakaryocyte"][60, 70] == pytest.approx(40, abs=1)
-    look_again(network, pixels, maps, WHOLE)
+    look_again(network, pixels, maps, WHOLE, min_area_um2=70)
     assert maps["megakaryocyte"][60, 70] == pytest.approx((2 * 40 + 6 * 202) / 8, abs=3)
     assert maps["cell"][60, 70] == pytest.approx(40, abs=1)
 
 
 @pytest.mark.parametrize(
-    ("cells", "own", "looks"),
+    ("cells", "own", "poses"),
     [
         ([(70, 60, 12, 250)], WHOLE, 0),
-        ([(70, 60, 6, 250)], WHOLE, 1),
+        ([(70, 60, 6, 250)], WHOLE, 4),
         ([(70, 60, 4, 150)], WHOLE, 0),
         ([(70, 60, 12, 15)], WHOLE, 0),
-        ([(70, 60, 12, 250), (90, 60, 9, 150)], WHOLE, 1),
-        ([(30, 60, 9, 150), (120, 60, 9, 150)], (0, 0, 64, 120), 1),
+        ([(70, 60, 12, 40)], WHOLE, 2),
+        ([(70, 60, 12, 250), (90, 60, 9, 150)], WHOLE, 4),
+        ([(30, 60, 9, 150), (120, 60, 9, 150)], (0, 0, 64, 120), 4),
     ],
-    ids=["certain", "certain but small", "a speck", "unlikely", "beside a certain one", "one in another tile"],
+    ids=["certain", "certain but small", "a speck", "unlikely", "faint", "beside a certain one", "one in another tile"],
 )
-def test_only_doubtful_cells_cost_a_second_look(cells, own, looks):
+def test_only_doubtful_cells_cost_a_second_look(cells, own, poses):
     (network, seen), pixels = copying(SMALL), picture(SMALL, *cells)
-    look_again(network, pixels, network.predict(pixels), own)
-    assert len(seen) == 1 + looks
+    look_again(network, pixels, network.predict(pixels), own, min_area_um2=130)
+    assert sum(len(image) // image.shape[1] for image in seen[1:]) == poses
+
+
+@pytest.mark.parametrize(
+    ("radius", "min_area_um2", "poses"),
+    [(9, 130, 4), (9, 230, 8), (16, 130, 8)],
+    ids=["on its rim", "on whether it is large enough", "on much of it"],
+)
+def test_poses_that_disagree_are_all_drawn(radius, min_area_um2, poses):
+    def without_its_lower_rim(red):
+        return np.minimum(red, np.roll(red, -(radius // 8), axis=0))
+
+    (network, seen), pixels = copying(SMALL, without_its_lower_rim), picture(SMALL, (70, 60, radius, 200))
+    look_again(network, pixels, network.predict(pixels), WHOLE, min_area_um2)
+    assert sum(len(image) // image.shape[1] for image in seen[1:]) == poses
 
 
 def test_small_cells_keep_their_confidence_when_the_slide_is_turned(tmp_path):

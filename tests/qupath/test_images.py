@@ -115,6 +115,18 @@ def test_a_script_analyses_a_rotated_image_where_it_is(views):
     assert cdist(centres(found), VIEWS["rotated"][1]).min(axis=1).max() < 1
 
 
+def test_tiles_are_kept_on_request_and_never_from_an_earlier_file(qupath, tmp_path):
+    def grey_and_kept(level, **options):
+        slide = write_slide(tmp_path / "a.tif", np.full((256, 256, 3), level, np.uint8))
+        with Image.all_in(slide)[0].open_server(**options) as server:
+            grey = server.readRegion(1.0, 0, 0, 256, 256).getRGB(9, 9) & 0xFF
+            return grey, all(server.getCachedTile(tile) for tile in server.getTileRequestManager().getAllTileRequests())
+
+    assert grey_and_kept(200, keep_tiles=True) == (200, True)
+    assert grey_and_kept(210, keep_tiles=True) == (210, True)
+    assert grey_and_kept(220) == (220, False)
+
+
 def test_qupaths_calibration_comes_before_the_files(project, tmp_path):
     (tmp_path / "calibrate.groovy").write_text("setPixelSizeMicrons(0.4, 0.45)")
     assert run_script(project, tmp_path / "calibrate.groovy")[0].error == ""

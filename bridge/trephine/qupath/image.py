@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from trephine.errors import SlideError
 from trephine.qupath import uris
-from trephine.qupath.jvm import java, java_errors
+from trephine.qupath.jvm import java, java_errors, library
 from trephine.qupath.server import server_slide
 from trephine.slides.brightfield import check_brightfield, not_brightfield
 from trephine.slides.calibration import credible
@@ -76,12 +76,13 @@ class Image:
         return replace(self, builder=uris.remapped(self.builder, folders))
 
     @contextmanager
-    def open_server(self) -> Iterator[Any]:
-        """QuPath's `ImageServer`."""
+    def open_server(self, *, keep_tiles: bool = False) -> Iterator[Any]:
+        """QuPath's `ImageServer`. `keep_tiles` spends memory so that a script may read the same pixels again."""
         if not self.path.exists():
             raise SlideError(f"{self.path}: the image is missing. If its folder has moved, pass --remap OLD=NEW.")
         with java_errors(self.path, SlideError):
             gson = java("qupath.lib.io.GsonTools").getInstance()
+            library("TileCache").renew(keep_tiles)
             server = gson.fromJson(json.dumps(self.builder), java(_BUILDER).class_).build()
         if server is None:
             raise SlideError(f"{self.path}: QuPath cannot open it; it may be damaged or truncated.")

@@ -32,7 +32,7 @@ def detect_watershed(
         for name, features in ((TISSUE, rois), (ARTIFACT, artifacts), (BACKGROUND, backgrounds))
         for feature in features
     ]
-    with image.open_server() as server, java_errors(entry.path, SlideError):
+    with image.open_server(keep_tiles=True) as server, java_errors(entry.path, SlideError):
         calibrate(server, pixel_size_um)
         data = java("qupath.lib.images.ImageData")(server)
         data.getHierarchy().addObjects(to_qupath(annotations))

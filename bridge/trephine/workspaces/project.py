@@ -134,7 +134,7 @@ class ProjectEntry:
     @contextmanager
     def image_data(self) -> Iterator[Any]:
         """QuPath's `ImageData`, freshly read. Changes to it last only if it is passed to `save`."""
-        with self.image.open_server() as server, java_errors(self):
+        with self.image.open_server(keep_tiles=True) as server, java_errors(self):
             yield self.data_file.read(server)
 
     def save(self, data: Any) -> None:

@@ -51,8 +51,8 @@ def _settled(poses: NDArray[np.uint8], min_area_px: float) -> bool:
     """Two poses can show that nothing is there. Agreeing on a cell takes four, or its outline would vary too much."""
     highest, lowest, negligible = poses.max(axis=0), poses.min(axis=0), NEGLIGIBLE_SHARE * min_area_px
     if len(poses) < 4:
-        return np.count_nonzero(highest >= PLAUSIBLE) < negligible
-    most, least = np.count_nonzero(highest >= LIKELY), np.count_nonzero(lowest >= LIKELY)
+        return int(np.sum(highest >= PLAUSIBLE)) < negligible
+    most, least = int(np.sum(highest >= LIKELY)), int(np.sum(lowest >= LIKELY))
     return most - least < negligible and not least < min_area_px <= most
 
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from trephine_models.cmlcgan.generator import network_input
 from trephine_models.stains import Rgb
 
-BATCH_TILES = 4
+BATCH_PX = 4 * 1792**2
+"""Four tiles, or all the waiting windows of second looks."""
 
 
 class TorchRuntime:
@@ -20,7 +21,7 @@ class TorchRuntime:
         self._network = network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         self._waiting: dict[Future[Tensor], Tensor] = {}
         self._turn = threading.Lock()
-        self.batch_tiles = BATCH_TILES
+        self._batch_px = BATCH_PX
 
     def __call__(self, pixels: Rgb) -> list[Rgb]:
         image, maps = torch.tensor(pixels), Future[Tensor]()
@@ -33,11 +34,12 @@ class TorchRuntime:
     def _run_batch(self, own: Future[Tensor]) -> None:
         shape = self._waiting[own].shape
         others = [maps for maps, image in list(self._waiting.items()) if maps is not own and image.shape == shape]
-        batch = [own, *others][: self.batch_tiles]
+        image_px = shape[0] * shape[1]
+        batch = [own, *others][: max(self._batch_px // image_px, 1)]
         try:
             drawn = self._predict([self._waiting[maps] for maps in batch])
         except torch.OutOfMemoryError as error:
-            self.batch_tiles = max(len(batch) // 2, 1)
+            self._batch_px = len(batch) * image_px // 2
             if len(batch) > 1:
                 return
             del self._waiting[own]
