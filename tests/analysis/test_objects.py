@@ -19,6 +19,7 @@ from trephine.detection.tiles import plan_tiles
 from trephine.objects.raster import polygons_of, rounded, smoothed
 from trephine_models.cmlcgan.presets import PRESETS
 from trephine_models.instances.cells import find_cells
+from trephine_models.instances.regions import separated
 from trephine_models.neighbours import chains, nearest
 from trephine_models.simulator.megakaryocytes import Megakaryocytes
 
@@ -158,6 +159,15 @@ def test_two_cells_joined_at_a_neck_are_split(kind, radius):
     mask = (np.hypot(x - 40, y - 80) < radius) | (np.hypot(x - 40 - 1.85 * radius, y - 80) < radius)
     parts = shape_objects(kind, polygons_of(mask), 1.0, Settings())
     assert list(shapely.area(parts)) == pytest.approx([np.pi * radius**2] * 2, rel=0.1)
+
+
+def test_a_fading_megakaryocyte_keeps_its_whole_nucleus_and_takes_no_other():
+    y, x = np.mgrid[:60, :60]
+    own, other = np.hypot(x - 36, y - 30) < 3.5, np.hypot(x - 30, y - 43) < 3.5
+    fading = (np.hypot(x - 30, y - 30) < 10) * np.where(x < 36, 200, 100)
+    maps = {"megakaryocyte": fading.astype(np.uint8), "nucleus": (own | other) * np.uint8(255)}
+    mask = separated(maps, "megakaryocyte", np.ones((60, 60), bool), 1.0)
+    assert np.array_equal(mask, (fading == 200) | own)
 
 
 def test_a_cell_grows_from_its_nucleus_and_stops_at_what_is_taken():

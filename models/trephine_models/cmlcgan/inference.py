@@ -16,7 +16,7 @@ from trephine_models.stains import Rgb
 Maps = dict[str, NDArray[np.uint8]]
 """Probabilities from 0 to 255, by the map's name."""
 
-LIKELY = 128
+PLAUSIBLE, LIKELY = 64, 128
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trephine_models.cmlcgan.inference import LIKELY, Maps, Network
+from trephine_models.cmlcgan.inference import LIKELY, PLAUSIBLE, Maps, Network
 from trephine_models.labels import Mask
 from trephine_models.stains import Rgb
 
 WINDOW_UM, REDRAWN_RADIUS_UM, FADE_UM = 64, 25, 4
-POSSIBLE, PLAUSIBLE, CERTAIN = 25, 64, 245
+POSSIBLE, CERTAIN = 25, 245
 """Of 255."""
 MIN_POSSIBLE_UM2, MIN_CERTAIN_UM2, RIM_UM = 65, 130, 3
 NEGLIGIBLE_SHARE = 0.7

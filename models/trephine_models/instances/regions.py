@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trephine_models.cmlcgan.inference import LIKELY, Maps
+from trephine_models.cmlcgan.inference import LIKELY, PLAUSIBLE, Maps
 from trephine_models.labels import Mask
 
 MAX_CORE_BORDER = 55
@@ -18,7 +18,11 @@ _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 def separated(maps: Maps, name: str, allowed: Mask, pixel_um: float) -> Mask:
     """Where the map is likely, cut along the `border` map."""
-    mask = (maps[name] >= LIKELY) & allowed
+    mask = maps[name] >= LIKELY
+    if name == "megakaryocyte" and "nucleus" in maps:
+        # The outline of a doubtful cell would otherwise run through its nucleus.
+        mask |= (maps[name] >= PLAUSIBLE) & (maps["nucleus"] >= LIKELY)
+    mask &= allowed
     cores = mask & (maps["border"] < MAX_CORE_BORDER) if "border" in maps and name != "bone" else mask
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(MIN_CORE_UM / pixel_um) | 1,) * 2)
     opened = cv2.morphologyEx(cores.view(np.uint8), cv2.MORPH_OPEN, disc)
