@@ -1,5 +1,7 @@
 package trephine_library
 
+import com.google.common.collect.Iterators
+import com.google.common.io.CharSource
 import com.google.gson.Gson
 import com.google.gson.JsonObject
 import com.google.gson.JsonParser
@@ -8,36 +10,53 @@ import groovy.transform.CompileStatic
 import qupath.lib.images.ImageData
 import qupath.lib.io.GsonTools
 import qupath.lib.objects.PathObject
+import qupath.lib.objects.classes.PathClass
 
 import java.nio.file.Files
 import java.nio.file.Path
+import java.util.concurrent.ConcurrentHashMap
 
 /** FeatureCollections to and from QuPath's objects, in batches and on all cores. */
 @CompileStatic
 class GeoJson {
     private static final int BATCH = 1000
 
-    /** QuPath's own import first holds the whole file as a tree, of gigabytes for a slide. */
+    /** Plain cells first, then the rest in order. QuPath's own import would hold a slide as a tree of gigabytes. */
     static List<PathObject> read(Path path) {
-        Gson gson = GsonTools.getInstance()
-        List<PathObject> objects = []
-        try (JsonReader reader = new JsonReader(Files.newBufferedReader(path))) {
-            reader.beginObject()
-            while (reader.nextName() != 'features')
-                reader.skipValue()
-            reader.beginArray()
-            while (reader.hasNext()) {
-                List<JsonObject> batch = []
-                while (reader.hasNext() && batch.size() < BATCH)
-                    batch.add(JsonParser.parseReader(reader).getAsJsonObject())
-                objects.addAll(batch.parallelStream().map { JsonObject it ->
-                    PlainCell.parse(it, gson) ?: gson.fromJson(it, PathObject)
-                }.toList())
+        List<PathObject> cells = []
+        List<CharSource> rest = []
+        Map<String, PathClass> classes = new ConcurrentHashMap<>()
+        try (BufferedReader reader = Files.newBufferedReader(path)) {
+            for (List<String> lines : Iterators.partition(reader.lines().iterator(), BATCH)) {
+                List<PathObject> plain =
+                    lines.parallelStream().map { String it -> PlainCell.parse(it, classes) }.toList()
+                for (int i = 0; i < lines.size(); i++) {
+                    if (plain.get(i) == null)
+                        rest.add(CharSource.wrap(lines.get(i) + '\n'))
+                    else
+                        cells.add(plain.get(i))
+                }
             }
-            reader.endArray()
+            cells + features(new JsonReader(CharSource.concat(rest).openStream()))
         } catch (IOException | RuntimeException error) {
             throw new Refusal("${path} cannot be read as a GeoJSON FeatureCollection (${error.getMessage()}).")
         }
+    }
+
+    private static List<PathObject> features(JsonReader reader) {
+        Gson gson = GsonTools.getInstance()
+        List<PathObject> objects = []
+        reader.beginObject()
+        while (reader.nextName() != 'features')
+            reader.skipValue()
+        reader.beginArray()
+        while (reader.hasNext()) {
+            List<JsonObject> batch = []
+            while (reader.hasNext() && batch.size() < BATCH)
+                batch.add(JsonParser.parseReader(reader).getAsJsonObject())
+            objects.addAll(batch.parallelStream().map { JsonObject it -> gson.fromJson(it, PathObject) }.toList())
+        }
+        reader.endArray()
         objects
     }
 

@@ -1,6 +1,7 @@
 package trephine_library
 
 import groovy.transform.CompileStatic
+import org.locationtech.jts.algorithm.Centroid
 import org.locationtech.jts.geom.Coordinate
 import org.locationtech.jts.geom.CoordinateList
 import org.locationtech.jts.geom.Geometry
@@ -47,6 +48,16 @@ class Outlines {
     /** The point that decides an object's ROI: the centroid of its nucleus, or its own if it has none. */
     static Geometry anchor(PathObject object) {
         ROI roi = PathObjectTools.getROI(object, true)
-        GeometryTools.getDefaultFactory().createPoint(new Coordinate(roi.getCentroidX(), roi.getCentroidY()))
+        Coordinate centroid = roi instanceof PolygonROI && roi.getNumPoints() > 2 ? centroidOf(roi.getAllPoints()) :
+            new Coordinate(roi.getCentroidX(), roi.getCentroidY())
+        GeometryTools.getDefaultFactory().createPoint(centroid)
+    }
+
+    /** QuPath works out all of a polygon's measures to give its centroid. */
+    private static Coordinate centroidOf(List<Point2> points) {
+        Coordinate[] ring = new Coordinate[points.size() + 1]
+        for (int i = 0; i < ring.length; i++)
+            ring[i] = new Coordinate(points.get(i % points.size()).getX(), points.get(i % points.size()).getY())
+        Centroid.getCentroid(GeometryTools.getDefaultFactory().createPolygon(ring))
     }
 }

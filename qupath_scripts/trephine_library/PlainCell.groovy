@@ -1,12 +1,11 @@
 package trephine_library
 
 import com.google.gson.Gson
-import com.google.gson.JsonArray
-import com.google.gson.JsonObject
 import groovy.transform.CompileStatic
 import org.locationtech.jts.geom.Coordinate
 import org.locationtech.jts.geom.Geometry
 import org.locationtech.jts.geom.Polygon
+import qupath.lib.io.GsonTools
 import qupath.lib.measurements.MeasurementList
 import qupath.lib.objects.PathCellObject
 import qupath.lib.objects.PathObject
@@ -17,6 +16,9 @@ import qupath.lib.roi.PolygonROI
 import qupath.lib.roi.ROIs
 import qupath.lib.roi.interfaces.ROI
 
+import java.util.regex.Matcher
+import java.util.regex.Pattern
+
 /**
  * The GeoJSON of a cell that is little more than two rings and a class, as nearly all of a slide's are. QuPath's own
  * reader and writer give the same, but snap and repair every outline on the way. Each method gives null for any other
@@ -24,16 +26,22 @@ import qupath.lib.roi.interfaces.ROI
  */
 @CompileStatic
 class PlainCell {
-    /** Its rings are taken as they are, so they must be Trephine's own. */
-    static PathObject parse(JsonObject feature, Gson gson) {
-        JsonObject properties = feature.getAsJsonObject('properties')
-        if (feature.has('id') || properties == null || properties.size() != 2 || !properties.has('classification') ||
-            properties.get('objectType')?.getAsString() != 'cell')
+    private static final String START = '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[['
+    private static final String BETWEEN = ']]]},"nucleusGeometry":{"type":"Polygon","coordinates":[[['
+    private static final String AFTER = ']]]},"properties":', END = '},'
+    private static final Pattern PROPERTIES = ~/\{"objectType":"cell","classification":(\{[^{}]*\})\}/
+
+    /** From a whole line as Trephine's Python writes it, whose rings need no repair. `classes` is a memo. */
+    static PathObject parse(String line, Map<String, PathClass> classes) {
+        int between = line.startsWith(START) && line.endsWith(END) ? line.indexOf(BETWEEN) : -1
+        int after = between < 0 ? -1 : line.indexOf(AFTER, between)
+        if (after <= between)
             return null
-        ROI outline = parseRing(feature, 'geometry'), nucleus = parseRing(feature, 'nucleusGeometry')
-        if (outline == null || nucleus == null)
-            return null
-        PathObjects.createCellObject(outline, nucleus, gson.fromJson(properties.get('classification'), PathClass))
+        String properties = line.substring(after + AFTER.length(), line.length() - END.length())
+        PathClass pathClass = classes.computeIfAbsent(properties, PlainCell::parseClass)
+        ROI outline = pathClass == null ? null : parseRing(line.substring(START.length(), between))
+        ROI nucleus = outline == null ? null : parseRing(line.substring(between + BETWEEN.length(), after))
+        nucleus == null ? null : PathObjects.createCellObject(outline, nucleus, pathClass)
     }
 
     static String format(PathObject object, Gson gson) {
@@ -51,19 +59,25 @@ class PlainCell {
         text.append('}}').toString()
     }
 
-    /** Null unless the member is a polygon without holes, on the first plane. */
-    private static ROI parseRing(JsonObject feature, String member) {
-        JsonObject geometry = feature.getAsJsonObject(member)
-        if (geometry == null || geometry.size() != 2 || geometry.get('type').getAsString() != 'Polygon' ||
-            geometry.getAsJsonArray('coordinates').size() != 1)
+    /** Null if the properties say more than that this is a cell of a class. */
+    private static PathClass parseClass(String properties) {
+        Matcher plain = PROPERTIES.matcher(properties)
+        plain.matches() ? GsonTools.getInstance().fromJson(plain.group(1), PathClass) : null
+    }
+
+    /** Null unless the text is one closed ring of pairs. */
+    private static ROI parseRing(String text) {
+        StringTokenizer numbers = new StringTokenizer(text, '[],')
+        int count = numbers.countTokens()
+        if (text.contains(']]') || count < 8 || count % 2 != 0)
             return null
-        JsonArray closed = geometry.getAsJsonArray('coordinates').get(0).getAsJsonArray()
-        double[] x = new double[closed.size() - 1], y = new double[closed.size() - 1]
+        double[] x = new double[(count >> 1) - 1], y = new double[x.length]
         for (int i = 0; i < x.length; i++) {
-            x[i] = closed.get(i).getAsJsonArray().get(0).getAsDouble()
-            y[i] = closed.get(i).getAsJsonArray().get(1).getAsDouble()
+            x[i] = Double.parseDouble(numbers.nextToken())
+            y[i] = Double.parseDouble(numbers.nextToken())
         }
-        ROIs.createPolygonROI(x, y, ImagePlane.getDefaultPlane())
+        double lastX = Double.parseDouble(numbers.nextToken()), lastY = Double.parseDouble(numbers.nextToken())
+        lastX == x[0] && lastY == y[0] ? ROIs.createPolygonROI(x, y, ImagePlane.getDefaultPlane()) : null
     }
 
     /** False unless the ROI is a polygon without holes, on the first plane. */

@@ -12,7 +12,7 @@ import java.awt.image.DataBuffer
 /** QuPath's window and command line keep decoded tiles in a quarter of Java's memory. Its core alone keeps none. */
 @CompileStatic
 class TileCache implements Weigher<RegionRequest, BufferedImage> {
-    /** For the servers built from now on: an empty cache, as a file may have changed since it was last read, or none. */
+    /** For the servers built from now on: none, or an empty cache, as a file may have changed since it was read. */
     static void renew(boolean wanted) {
         Map<RegionRequest, BufferedImage> tiles = !wanted ? null : CacheBuilder.newBuilder().softValues()
             .maximumWeight(Runtime.getRuntime().maxMemory() >> 12).weigher(new TileCache()).build().asMap()

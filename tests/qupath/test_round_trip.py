@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -10,9 +11,13 @@ import shapely
 
 from qupath.projects import cells, discs, entry_of, in_qupath, make_project, objects_in, write_back, write_slide
 from support import shared
-from trephine.errors import EditedError
+from trephine.errors import EditedError, QuPathError
+from trephine.objects.batch import batches_of
 from trephine.objects.geojson import read_features
+from trephine.objects.stream import open_stream
+from trephine.qupath.jvm import java, java_errors, library
 from trephine.qupath.run import run_script
+from trephine.qupath.transfer import from_qupath
 
 pytestmark = pytest.mark.usefixtures("qupath")
 SQUARE = {"type": "Polygon", "coordinates": [[[1.234, 1], [9, 1], [9, 9], [1, 8], [1.234, 1]]]}
@@ -69,6 +74,37 @@ def test_written_back_cells_are_those_that_qupaths_own_import_gives(project):
         assert (one["properties"], one.keys() - {"parent"}) == (other["properties"], other.keys())
         for part in other.keys() & {"geometry", "nucleusGeometry"}:
             assert shapely.geometry.shape(one[part]).equals(shapely.geometry.shape(other[part]))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: json.dumps(json.loads(text)),
+        lambda text: json.dumps(json.loads(text), indent=2),
+        lambda text: re.sub(r"(\[[\d.]+,[\d.]+)\]", r"\1,0]", text),
+    ],
+    ids=["as written", "windows", "one line", "indented", "three coordinates"],
+)
+def test_cells_are_read_alike_however_their_file_is_laid_out(tmp_path, saved):
+    path, written = tmp_path / "cells.geojson", cells(4)
+    with open_stream(path) as stream:
+        stream.write(*batches_of(written))
+    lines = path.read_text().splitlines()
+    assert library("PlainCell").parse(lines[1], java("java.util.HashMap")()) is not None
+    path.write_text(saved(path.read_text()), newline="")
+    for old, new in zip(written, from_qupath(library("GeoJson").read(path)), strict=True):
+        assert (new.object_type, new.classification) == ("cell", "Myeloid cell")
+        assert shapely.hausdorff_distance([old.geometry, old.nucleus], [new.geometry, new.nucleus]).max() <= 0.01
+
+
+def test_a_file_cut_short_after_a_whole_cell_is_refused(tmp_path):
+    with open_stream(tmp_path / "cells.geojson") as stream:
+        stream.write(*batches_of(cells(4)))
+    (tmp_path / "cut.geojson").write_text("\n".join((tmp_path / "cells.geojson").read_text().splitlines()[:3]))
+    with pytest.raises(QuPathError, match=r"cut\.geojson cannot be read"), java_errors("It"):
+        library("GeoJson").read(tmp_path / "cut.geojson")
 
 
 def test_exported_cells_are_those_that_qupaths_own_export_gives(project, tmp_path):
