@@ -51,9 +51,13 @@ def _encode_rings(batch: Batch) -> bytes:
     """One call encodes the vertices of all the objects, which are then dealt into one template."""
 
     def rings(polygons: Geometries) -> list[bytes]:
-        vertices, counts = shapely.get_coordinates(polygons), shapely.get_num_coordinates(polygons)
-        each = np.split(vertices, np.cumsum(counts)[:-1]) if np.ptp(counts) else vertices.reshape(len(counts), -1, 2)
-        return orjson.dumps(each, option=orjson.OPT_SERIALIZE_NUMPY)[3:-3].split(b"]],[[")
+        # A flat list encodes in under half the time of nested ones. Its commas then show where vertices and rings end.
+        text = orjson.dumps(shapely.get_coordinates(polygons).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+        codes = np.frombuffer(text, np.uint8)[1:-1].copy()
+        after_vertex = np.flatnonzero(codes == ord(","))[1::2]
+        codes[after_vertex] = ord(";")
+        codes[after_vertex[np.cumsum(shapely.get_num_coordinates(polygons))[:-1] - 1]] = ord("|")
+        return codes.tobytes().replace(b";", b"],[").split(b"|")
 
     properties = orjson.loads(encode_feature(next(batch.features())))["properties"]
     members = {b"geometry": batch.outlines} | ({} if batch.nuclei[0] is None else {b"nucleusGeometry": batch.nuclei})

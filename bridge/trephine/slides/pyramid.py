@@ -38,10 +38,12 @@ class PyramidSlide:
         return None if mask.all() else mask
 
     def _resampled(self, box: Box, size: tuple[int, int], view: Callable[[Pixels], Pixels]) -> Rgb:
-        pixels = np.full((size[1], size[0], 3), 255, np.uint8)
         scale = (box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1]
         columns, xs = _centres_on_image(box[0], scale[0], size[0], self.size_px[0])
         rows, ys = _centres_on_image(box[1], scale[1], size[1], self.size_px[1])
+        pixels = np.empty((size[1], size[0], 3), np.uint8)
+        if (len(xs), len(ys)) != size:
+            pixels[:] = 255
         if len(xs) and len(ys):
             level, factor = level_for(self.levels, scale)
             opaque = replace(level, read=lambda window: view(self._decoded(level, window)), transparent=False)
