@@ -63,7 +63,7 @@ def plan_tiles(area: Geometry, size: tuple[int, int], preset: Preset, tile_um: f
         boxes = np.minimum(core * block, limits), seen, np.abs(around * block - seen)
         core_box, seen_box, mirrored = (tuple(box.tolist()) for box in boxes)
         tiles.append(Tile(core_box, seen_box, mirrored, blocks))
-    # The largest first: the network's memory then never has to grow, and the threads finish close together.
+    # The largest first: the network's memory then seldom has to grow, and the threads finish close together.
     return sorted(tiles, key=lambda tile: -tile.wanted.size)
 
 

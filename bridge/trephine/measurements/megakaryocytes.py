@@ -61,7 +61,7 @@ def measure_megakaryocytes(
     sized = scene.is_whole(batch.outlines)
     nuclei = batch.nuclei.copy()
     nuclei[~sized] = None
-    in_um = scene.in_um(nuclei)
+    in_um = scene.in_um(nuclei)  # Copies, so that no shape is in use on two threads.
     with ThreadPoolExecutor(READING_THREADS) as pool:
         chromasia = pool.map(partial(_chromasia, scene), nuclei)
         measured = _from_outlines(objects, sized, in_um, scene, settings, bone_sought=bone_sought)
