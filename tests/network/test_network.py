@@ -147,7 +147,8 @@ def test_waiting_tiles_are_batched_and_the_batch_shrinks_after_running_out_of_me
     assert max(sizes[-4:]) <= 2
 
 
-@pytest.mark.parametrize(("device", "kind"), [("cuda", "simulated"), ("cuda", "real"), ("mps", "real")])
+@pytest.mark.parametrize("kind", ["simulated", "real"])
+@pytest.mark.parametrize("device", ["cuda", "mps"])
 def test_a_gpu_gives_the_cpus_counts(tmp_path, device, kind):
     try:
         choose_device(device)

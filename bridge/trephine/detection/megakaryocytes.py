@@ -17,7 +17,7 @@ from trephine.settings import Settings
 from trephine_models.cmlcgan.inference import LIKELY, Maps
 
 MIN_LOBE_UM2, MIN_NUCLEUS_UM2 = 5.0, 20.0
-_SPOT_PX = 4
+_SPOT_PX, _ROUNDING_REACH_PX = 4, 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ def complete_megakaryocytes(
     confidence = np.round(totals / np.maximum(counts, 1), 3)
     kept, nuclei = confidence >= settings.mk_min_confidence, np.full(len(outlines), None)
     if pieces := [one.lobes for one in evidence if one.lobes]:
-        lobes = rounded(np.concatenate([*(p.whole for p in pieces), join_pieces([p.at_seam for p in pieces])]))
+        lobes = np.concatenate([*(p.whole for p in pieces), join_pieces([p.at_seam for p in pieces])])
+        lobes = rounded(lobes[np.unique(cells.query(lobes, "dwithin", _ROUNDING_REACH_PX)[0])])
         lobes = lobes[shapely.area(lobes) * pixel_um**2 >= MIN_LOBE_UM2]
         near = shapely.STRtree(lobes)
         for index in np.flatnonzero(kept):

@@ -50,7 +50,8 @@ def rounded(polygons: NDArray[np.object_]) -> NDArray[np.object_]:
     for _ in range(2):
         points = (2 * points + points[before] + points[after]) / 4
     shapes = shapely.polygons(shapely.linearrings(points, indices=ring), indices=owners)
-    shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    crossed = ~shapely.is_valid(shapes)
+    shapes[crossed] = shapely.make_valid(shapes[crossed], method="structure", keep_collapsed=False)
     return shapely.simplify(shapely.normalize(shapely.buffer(shapes, 0.56, quad_segs=2)), 0.12)
 
 
